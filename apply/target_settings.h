@@ -1,0 +1,9 @@
+/* Where a pipeline's rows go. */
+#pragma once
+
+enum target_kind { TARGET_SQLITE, TARGET_POSTGRESQL };
+
+struct target_settings {
+    enum target_kind kind;
+    char *address; /* the file's path, or a libpq URL, which may hold a password and is never shown */
+};

@@ -1,0 +1,67 @@
+/* Avro's binary encoding of longs and byte strings. Writing them directly is several times faster than avro-c's
+ * value API; tests hold the result equal to what avro-c reads. */
+#pragma once
+#include "base/bytes.h"
+
+static inline void avro_put_long(struct buffer *out, int64_t value)
+{
+    uint8_t *at = buffer_reserve(out, 10);
+    uint64_t rest = ((uint64_t)value << 1) ^ (uint64_t)(value >> 63);
+    for (; rest >= 0x80; rest >>= 7)
+        *at++ = (uint8_t)(rest | 0x80);
+    *at++ = (uint8_t)rest;
+    out->length = (size_t)(at - out->data);
+}
+
+static inline void avro_put_bytes(struct buffer *out, struct bytes value)
+{
+    avro_put_long(out, (int64_t)value.length);
+    buffer_append(out, value.data, value.length);
+}
+
+/* Reading past the end or out of range sets `failed` and gives zeros, so a caller checks once, at the end. */
+struct avro_cursor {
+    const uint8_t *at, *end;
+    bool failed;
+};
+
+static inline struct avro_cursor avro_cursor_over(struct bytes bytes)
+{
+    return (struct avro_cursor){bytes.data, bytes.length > 0 ? bytes.data + bytes.length : bytes.data, false};
+}
+
+static inline int64_t avro_take_long(struct avro_cursor *in)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64 && in->at < in->end; shift += 7) {
+        uint8_t byte = *in->at++;
+        value |= (uint64_t)(byte & 0x7F) << shift;
+        if (byte < 0x80)
+            return (int64_t)((value >> 1) ^ (0 - (value & 1)));
+    }
+    in->failed = true;
+    return 0;
+}
+
+/* A value from 0 to `most`: an enum, a union's branch, a count. */
+static inline int64_t avro_take_up_to(struct avro_cursor *in, int64_t most)
+{
+    int64_t value = avro_take_long(in);
+    if (value >= 0 && value <= most)
+        return value;
+    in->failed = true;
+    return 0;
+}
+
+static inline struct bytes avro_take_bytes(struct avro_cursor *in)
+{
+    int64_t length = avro_take_long(in);
+    if (length < 0 || length > in->end - in->at) {
+        in->failed = true;
+        length = 0;
+    }
+    struct bytes value = {in->at, (size_t)length};
+    if (length > 0)
+        in->at += length;
+    return value;
+}

@@ -1,0 +1,23 @@
+/* The pipeline file, read and checked, with its mappings compiled and its paths resolved. */
+#pragma once
+#include "apply/target_settings.h"
+#include "capture/source.h"
+#include "queue/queue.h"
+#include "schema/mapping.h"
+
+typedef struct pipeline {
+    char *path;
+    char *name;
+    char *cdc_topic;
+    int partitions;
+    struct queue_settings queue;
+    struct source_settings source;
+    struct target_settings target;
+    struct mapping **mappings; /* an IMS parent comes before its dependents; otherwise in the file's order */
+    size_t mapping_count;
+} pipeline;
+
+/* `overrides` holds the a.b=value of each --set, and may be NULL. Touches no queue, target or log. */
+struct pipeline *pipeline_load(const char *path, char *const *overrides, struct error *err);
+void pipeline_free(struct pipeline *loaded); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(pipeline, pipeline_free)

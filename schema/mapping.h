@@ -1,0 +1,80 @@
+/* A mapping: one VSAM data set or IMS segment type, with its layout and rules, seen as one table.
+ * A mapping never changes once built, so threads share it; each decodes through a mapping_decoder of its own. */
+#pragma once
+#include "base/error.h"
+#include "schema/value.h"
+
+/* What tells one row from another. */
+enum mapping_identity {
+    IDENTITY_FIELDS,  /* the key columns */
+    IDENTITY_ADDRESS, /* ESDS, RRDS: the one key column, which is first and holds the RBA or RRN */
+    IDENTITY_NONE,    /* this segment or an ancestor has no unique key: changes go to a history table */
+};
+
+enum conflict_policy { ON_CONFLICT_STOP, ON_CONFLICT_UPSERT };
+
+/* One IMS segment type on the path from the root. */
+struct mapping_level {
+    char *source;       /* DBD/SEGMENT */
+    size_t key_length;  /* of the concatenated key down to and with this level */
+    size_t key_columns; /* how many of the mapping's key columns that key fills */
+};
+
+struct mapping {
+    char *name;   /* also the table's */
+    char *source; /* the data set's name, or DBD/SEGMENT; upper case */
+    bool recoverable;
+    enum conflict_policy on_conflict;
+
+    struct column *columns; /* in table order */
+    size_t column_count;
+    size_t *key; /* indexes into `columns`, in key order; for IMS the root's come first */
+    size_t key_count;
+    enum mapping_identity identity;
+    bool address_unknown; /* IDENTITY_ADDRESS, and only the log can tell whether the column is rba or rrn */
+
+    struct mapping_level *levels; /* IMS: the root first, this segment last. VSAM: none */
+    size_t level_count;
+
+    struct mapping_plan *plan; /* private to schema/ */
+};
+
+void mapping_free(struct mapping *mapping); /* accepts NULL */
+
+bool mapping_redacts(const struct mapping *mapping);
+/* Blanks the redacted fields of a record of any length, in place. */
+void mapping_redact(const struct mapping *mapping, uint8_t *image, size_t length);
+
+/* A record as a log gives it. */
+struct source_record {
+    struct bytes key;   /* the VSAM key, the big-endian RBA or RRN, or the IMS concatenated key */
+    int32_t key_start;  /* KSDS: where `key` lies in the record. Otherwise -1 */
+    struct bytes image; /* absent where the log has only the key */
+};
+
+enum decode_outcome {
+    DECODE_ROW,      /* the record belongs in the table */
+    DECODE_FILTERED, /* `where` or the script leaves it out; no values */
+    DECODE_UNSURE,   /* mapping_decode_key only: the key is good, but whether the record was filtered cannot be told */
+    DECODE_INVALID,  /* `err` is ERROR_DATA, with the field, offset, raw bytes and the rule that would mend it */
+};
+
+typedef struct mapping_decoder mapping_decoder;
+mapping_decoder *mapping_decoder_new(const struct mapping *mapping, struct error *err);
+void mapping_decoder_free(mapping_decoder *decoder); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mapping_decoder, mapping_decoder_free)
+
+/* `values` has a place for each column. What is put there lasts until the decoder's next call.
+ * Key columns are never null, except under IDENTITY_NONE. */
+
+/* Fills every column. Needs the image. */
+enum decode_outcome mapping_decode(mapping_decoder *decoder, const struct source_record *record, struct value *values,
+                                   struct error *err);
+
+/* Fills the key columns alone, for a before image, whose other fields need not be valid, or for a bare key. */
+enum decode_outcome mapping_decode_key(mapping_decoder *decoder, const struct source_record *record,
+                                       struct value *values, struct error *err);
+
+/* Fills the first `levels[level].key_columns` key columns from an ancestor's concatenated key. */
+bool mapping_decode_ancestor(mapping_decoder *decoder, size_t level, struct bytes key, struct value *values,
+                             struct error *err);

@@ -1,0 +1,35 @@
+/* Columns and their decoded values: what schema/ hands to targets and writers. */
+#pragma once
+#include "base/bytes.h"
+
+__extension__ typedef __int128 int128;
+__extension__ typedef unsigned __int128 uint128;
+
+enum column_type {
+    COLUMN_TEXT,      /* `bytes`: valid UTF-8 with no NUL */
+    COLUMN_NUMBER,    /* `number`: the value times 10^scale */
+    COLUMN_FLOAT,     /* `real` */
+    COLUMN_DATE,      /* `number`: days since 1970-01-01 */
+    COLUMN_TIMESTAMP, /* `number`: microseconds since 1970-01-01, with no zone */
+    COLUMN_BYTES,     /* `bytes` */
+    COLUMN_JSON,      /* `bytes`: compact JSON text, with no \u0000 */
+};
+
+struct column {
+    char *name; /* unique in its table and at most 63 bytes */
+    enum column_type type;
+    int precision, scale; /* COLUMN_NUMBER: every value fits numeric(precision, scale); 0 <= scale <= precision <= 38 */
+};
+
+struct value {
+    union {
+        int128 number;
+        double real;
+        struct bytes bytes;
+    };
+    bool is_null;
+};
+
+/* Appends a value that is not null as people read it: 12.50, 2026-03-02, 2026-03-02T01:00:00.000000, bytes in hex,
+ * text and JSON as they are. */
+void value_format(const struct column *column, const struct value *value, struct buffer *out);
