@@ -65,3 +65,16 @@ static inline struct bytes avro_take_bytes(struct avro_cursor *in)
         in->at += length;
     return value;
 }
+
+/* The union ["null", "bytes"], where null is an absent range. */
+static inline void avro_put_optional(struct buffer *out, struct bytes value)
+{
+    avro_put_long(out, value.data != NULL);
+    if (value.data != NULL)
+        avro_put_bytes(out, value);
+}
+
+static inline struct bytes avro_take_optional(struct avro_cursor *in)
+{
+    return avro_take_up_to(in, 1) == 1 ? avro_take_bytes(in) : (struct bytes){0};
+}

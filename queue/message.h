@@ -3,6 +3,7 @@
 #pragma once
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/json.h"
 
 #define ENVELOPE_VERSION 1
 #define STREAM_ID_LENGTH 16
@@ -61,7 +62,7 @@ enum message_kind {
     MESSAGE_EPOCH,     /* from here on, this origin's older epochs are void */
     MESSAGE_HEARTBEAT, /* capture is alive */
     MESSAGE_RESTART,   /* `note` is one piece of a restart point */
-    MESSAGE_GAP,       /* an operator accepted the loss that `note.text` describes */
+    MESSAGE_GAP,       /* `note.text` says what was lost; in a message, a JSON object: see docs/queue.md */
     MESSAGE_RECYCLED,  /* `note.text` is a whole change message that was diverted */
 };
 
@@ -93,6 +94,16 @@ struct message {
     };
 };
 
+static inline bool message_is_operators(const struct message *message)
+{
+    return bytes_equal(message->origin, bytes_of_text(ORIGIN_OPERATOR));
+}
+
+static inline bool change_removes(const struct change *change)
+{
+    return change->operation == OPERATION_DELETE || change->operation == OPERATION_CASCADE;
+}
+
 void message_encode(const struct message *message, struct buffer *out);
 /* Fails with ERROR_DAMAGED on anything but a whole envelope of a known version. */
 bool message_decode(struct bytes encoded, struct message *message, struct error *err);
@@ -100,3 +111,7 @@ bool message_decode(struct bytes encoded, struct message *message, struct error 
 /* As `file "a.log" at byte 12 (2026-03-02T01:00:00.000000Z)`. The caller frees it. */
 char *position_describe(const struct position *position);
 const char *operation_name(enum operation operation);
+const char *outcome_name(enum outcome outcome);
+
+/* For people and scripts. Keys are in hex; so are the images, if `with_images`. The caller owns the result. */
+json_t *message_to_json(const struct message *message, bool with_images);

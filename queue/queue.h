@@ -1,4 +1,5 @@
-/* Topics of ordered partitions, on Kafka or in a local SQLite file. One conformance suite holds the two alike. */
+/* Topics of ordered partitions, on Kafka or in a local SQLite file. One conformance suite holds the two alike.
+ * A queue and its readers and writers belong to one thread, and the queue outlives them. */
 #pragma once
 #include "base/bytes.h"
 #include "base/error.h"
@@ -10,3 +11,77 @@ struct queue_settings {
     char *address; /* the file's path, or HOST:PORT[,HOST:PORT...] */
     char **kafka;  /* for librdkafka: name, value, name, value, ..., NULL. May be NULL */
 };
+
+/* Splits kafka://HOST:PORT/TOPIC or local:FILE#TOPIC. The caller frees `settings->address` and `*topic`. */
+bool queue_parse_topic_url(const char *url, struct queue_settings *settings, char **topic, struct error *err);
+
+/* Tries the settings and the connection, and creates nothing. */
+bool queue_check(const struct queue_settings *settings, struct error *err);
+
+struct queue_use {
+    bool writes;       /* if not, a local file that is missing is not created, and has no topics */
+    int64_t patience;  /* how long to wait out an outage once connected, in microseconds */
+    const char *group; /* the consumer group for queue_show_progress; may be NULL */
+};
+
+typedef struct queue queue;
+queue *queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err);
+void queue_close(queue *handle); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(queue, queue_close)
+
+/* `*count` is 0 if there is no such topic. */
+bool queue_count_partitions(queue *handle, const char *topic, int *count, struct error *err);
+
+enum retention { RETAIN_A_WEEK, RETAIN_FOREVER };
+/* Creates the topic if it is missing. Fails with ERROR_CONFIG if it has another number of partitions. */
+bool queue_ensure_topic(queue *handle, const char *topic, int partitions, enum retention retention, struct error *err);
+
+/* The offsets from `first` up to, but not with, `end`. */
+struct offsets {
+    int64_t first, end;
+};
+bool queue_offsets(queue *handle, const char *topic, int partition, struct offsets *held, struct error *err);
+
+/* Tells Kafka's lag tools how far the group has got. Best effort, and never read back. */
+void queue_show_progress(queue *handle, const char *topic, int partition, int64_t next_offset);
+
+struct queue_record {
+    struct bytes key, value; /* either may be absent */
+    struct bytes headers;    /* pairs of an Avro string and an Avro ["null", "bytes"] */
+    int64_t offset, time;    /* set by reading; the time is that of publishing */
+};
+
+typedef struct queue_writer queue_writer;
+queue_writer *queue_writer_open(queue *handle, const char *topic, int partitions, struct error *err);
+void queue_writer_close(queue_writer *writer); /* accepts NULL; what was not flushed may or may not be kept */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(queue_writer, queue_writer_close)
+
+/* Copies the record. A partition gets a writer's records in order, and never one without all those before it. */
+bool queue_write(queue_writer *writer, int partition, const struct queue_record *record, struct error *err);
+/* Gets what was written on its way, without waiting for a broker. */
+bool queue_send(queue_writer *writer, struct error *err);
+/* Returns once all that was written is durable. */
+bool queue_flush(queue_writer *writer, struct error *err);
+
+/* After a flush: what became of the records written to one partition since the last receipt. */
+struct receipt {
+    int64_t end;     /* the offset after this writer's last record */
+    int64_t foreign; /* the first offset among this writer's that someone else wrote, or -1 */
+};
+struct receipt queue_take_receipt(queue_writer *writer, int partition);
+
+typedef struct queue_reader queue_reader;
+/* A queue has at most one reader of a partition at a time. Fails with ERROR_DAMAGED if `offset` is not held. */
+queue_reader *queue_reader_open(queue *handle, const char *topic, int partition, int64_t offset, struct error *err);
+void queue_reader_close(queue_reader *reader); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(queue_reader, queue_reader_close)
+
+enum queue_step { QUEUE_RECORD, QUEUE_NOTHING, QUEUE_FAILED };
+
+/* Waits up to `timeout` microseconds. The record lasts until the next call. */
+enum queue_step queue_read(queue_reader *reader, int64_t timeout, struct queue_record *record, struct error *err);
+/* Waits for the next record below `end`, which is known to have been written. QUEUE_NOTHING: there is no other. */
+enum queue_step queue_read_until(queue_reader *reader, int64_t end, struct queue_record *record, struct error *err);
+
+/* From the next offset to be read to the partition's end as last seen. */
+struct offsets queue_reader_backlog(queue_reader *reader);

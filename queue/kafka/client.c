@@ -1,0 +1,175 @@
+/* librdkafka's clients: their settings and their errors. */
+#include "queue/kafka/kafka.h"
+
+#include <syslog.h>
+
+enum { PRODUCER = 1 << RD_KAFKA_PRODUCER, CONSUMER = 1 << RD_KAFKA_CONSUMER, BOTH = PRODUCER | CONSUMER };
+
+static const struct setting {
+    const char *name, *value;
+    int clients;
+    bool fixed; /* the promises rest on it, so a user may not change it */
+} our_settings[] = {
+    {"client.id", "ironwake", BOTH, false},
+    {"socket.nagle.disable", "true", BOTH, false},
+    {"socket.keepalive.enable", "true", BOTH, false},
+    {"reconnect.backoff.max.ms", "2000", BOTH, false},
+    {"topic.metadata.refresh.fast.interval.ms", "20", BOTH, false},
+    {"log.connection.close", "false", BOTH, false},
+    {"allow.auto.create.topics", "false", BOTH, true},
+
+    {"enable.idempotence", "true", PRODUCER, true},
+    {"enable.gapless.guarantee", "true", PRODUCER, true},
+    {"acks", "all", PRODUCER, true},
+    {"message.timeout.ms", "0", PRODUCER, true},
+    {"delivery.report.only.error", "false", PRODUCER, true},
+    {"compression.type", "lz4", PRODUCER, false},
+    {"linger.ms", "2", PRODUCER, false},
+    {"queue.buffering.max.kbytes", "32768", PRODUCER, false},
+    {"queue.buffering.max.messages", "100000", PRODUCER, false},
+
+    {"enable.auto.commit", "false", CONSUMER, true},
+    {"enable.auto.offset.store", "false", CONSUMER, true},
+    {"auto.offset.reset", "error", CONSUMER, true},
+    {"enable.partition.eof", "true", CONSUMER, true},
+    {"isolation.level", "read_committed", CONSUMER, true},
+    {"check.crcs", "true", CONSUMER, false},
+    /* A waiting fetch holds up every other request on its connection. */
+    {"fetch.wait.max.ms", "50", CONSUMER, false},
+    {"fetch.error.backoff.ms", "20", CONSUMER, false},
+    {"queued.max.messages.kbytes", "16384", CONSUMER, false},
+    {"queued.min.messages", "30000", CONSUMER, false},
+};
+
+static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
+{
+    struct kafka_queue *kafka = rd_kafka_opaque(client);
+    if (level == LOG_DEBUG) {
+        g_printerr("librdkafka: %s: %s\n", facility, text);
+    } else if (level <= LOG_ERR) {
+        const char *after_thread = g_str_has_prefix(text, "[thrd:") ? strstr(text, "]: ") : NULL;
+        g_mutex_lock(&kafka->lock);
+        g_strlcpy(kafka->trouble, after_thread != NULL ? after_thread + 3 : text, sizeof kafka->trouble);
+        g_mutex_unlock(&kafka->lock);
+    }
+}
+
+static bool apply_setting(rd_kafka_conf_t *conf, const char *name, const char *value, struct error *err)
+{
+    char reason[512];
+    if (rd_kafka_conf_set(conf, name, value, reason, sizeof reason) == RD_KAFKA_CONF_OK)
+        return true;
+    error_set(err, ERROR_CONFIG, "librdkafka refuses the setting \"%s\": %s", name, reason);
+    return error_set_hint(err, "Correct it under \"kafka:\". librdkafka's CONFIGURATION.md lists the settings.");
+}
+
+static char *current_value(const rd_kafka_conf_t *conf, const char *name)
+{
+    char value[64] = "";
+    size_t size = sizeof value;
+    rd_kafka_conf_get(conf, name, value, &size);
+    return g_strndup(value, sizeof value);
+}
+
+/* Compares values as librdkafka holds them, which sees through aliases and spellings. */
+static bool still_fixed(rd_kafka_conf_t *conf, const struct setting *setting, struct error *err)
+{
+    g_autofree char *theirs = current_value(conf, setting->name);
+    if (!apply_setting(conf, setting->name, setting->value, err))
+        return false;
+    g_autofree char *ours = current_value(conf, setting->name);
+    if (strcmp(theirs, ours) == 0)
+        return true;
+    error_set(err, ERROR_CONFIG, "the Kafka setting \"%s\" must be %s, or changes could be lost", setting->name,
+              setting->value);
+    return error_set_hint(err, "Remove it from \"kafka:\".");
+}
+
+static bool apply_settings(const struct kafka_queue *kafka, rd_kafka_conf_t *conf, int client, struct error *err)
+{
+    for (const struct setting *ours = our_settings; ours < our_settings + G_N_ELEMENTS(our_settings); ours++) {
+        if ((ours->fixed || (ours->clients & client) != 0) && !apply_setting(conf, ours->name, ours->value, err))
+            return false;
+    }
+    for (char **theirs = kafka->settings; theirs != NULL && *theirs != NULL; theirs += 2) {
+        if (strcmp(theirs[0], "transactional.id") == 0 || strcmp(theirs[0], "group.id") == 0) {
+            error_set(err, ERROR_CONFIG, "the Kafka setting \"%s\" is ironwake's to choose", theirs[0]);
+            return error_set_hint(err, "Remove it from \"kafka:\".");
+        }
+        if (!apply_setting(conf, theirs[0], theirs[1], err))
+            return false;
+    }
+    for (const struct setting *ours = our_settings; ours < our_settings + G_N_ELEMENTS(our_settings); ours++) {
+        if (ours->fixed && !still_fixed(conf, ours, err))
+            return false;
+    }
+    return apply_setting(conf, "bootstrap.servers", kafka->address, err);
+}
+
+rd_kafka_conf_t *kafka_client_settings(struct kafka_queue *kafka, rd_kafka_type_t type, const char *group,
+                                       struct error *err)
+{
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set_opaque(conf, kafka);
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    /* Before 2.2 librdkafka lacks this setting; the reader nudges it instead. */
+    rd_kafka_conf_set(conf, "fetch.queue.backoff.ms", "10", NULL, 0);
+    if (apply_settings(kafka, conf, 1 << type, err) && (group == NULL || apply_setting(conf, "group.id", group, err)))
+        return conf;
+    rd_kafka_conf_destroy(conf);
+    return NULL;
+}
+
+rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, struct error *err)
+{
+    char reason[512];
+    rd_kafka_t *client = rd_kafka_new(type, conf, reason, sizeof reason);
+    if (client == NULL) {
+        rd_kafka_conf_destroy(conf);
+        error_set(err, ERROR_CONFIG, "librdkafka refuses its settings: %s", reason);
+        error_set_hint(err, "Correct them under \"kafka:\".");
+    }
+    return client;
+}
+
+static bool may_pass(rd_kafka_resp_err_t code)
+{
+    switch (code) {
+    case RD_KAFKA_RESP_ERR__TRANSPORT:
+    case RD_KAFKA_RESP_ERR__TIMED_OUT:
+    case RD_KAFKA_RESP_ERR__TIMED_OUT_QUEUE:
+    case RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN:
+    case RD_KAFKA_RESP_ERR__RESOLVE:
+    case RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT:
+    case RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE:
+    case RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION:
+    case RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE:
+    case RD_KAFKA_RESP_ERR_BROKER_NOT_AVAILABLE:
+    case RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool kafka_fail(struct kafka_queue *kafka, rd_kafka_resp_err_t code, struct error *err, const char *action, ...)
+{
+    va_list arguments;
+    va_start(arguments, action);
+    g_autofree char *attempt = g_strdup_vprintf(action, arguments);
+    va_end(arguments);
+    g_mutex_lock(&kafka->lock);
+    bool logged = may_pass(code) && kafka->trouble[0] != '\0';
+    error_set(err, may_pass(code) ? ERROR_OUTAGE : ERROR_FAILED, "could not %s on Kafka at %s: %s", attempt,
+              kafka->address, logged ? kafka->trouble : rd_kafka_err2str(code));
+    g_mutex_unlock(&kafka->lock);
+    return error_set_hint(err, "Check that the brokers are up, and the \"queue:\" and \"kafka:\" settings.");
+}
+
+bool kafka_in_trouble(struct kafka_queue *kafka)
+{
+    g_mutex_lock(&kafka->lock);
+    bool logged = kafka->trouble[0] != '\0';
+    g_mutex_unlock(&kafka->lock);
+    return logged;
+}

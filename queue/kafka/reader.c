@@ -1,0 +1,131 @@
+/* Reading one Kafka partition from a given offset. */
+#include "queue/kafka/kafka.h"
+
+#include <inttypes.h>
+
+#include "base/avro_binary.h"
+#include "base/clock.h"
+
+static struct kafka_queue *kafka_of(const struct kafka_reader *reader)
+{
+    return (struct kafka_queue *)reader->base.queue;
+}
+
+bool kafka_reader_start(struct queue_reader *base, struct error *err)
+{
+    struct kafka_reader *reader = (struct kafka_reader *)base;
+    rd_kafka_t *consumer = kafka_of(reader)->consumer;
+    reader->fetched = rd_kafka_queue_new(consumer);
+    reader->topic = rd_kafka_topic_new(consumer, base->topic, NULL);
+    if (reader->topic != NULL &&
+        rd_kafka_consume_start_queue(reader->topic, base->partition, base->backlog.first, reader->fetched) == 0)
+        return true;
+    return kafka_fail(kafka_of(reader), rd_kafka_last_error(), err, "read topic \"%s\"", base->topic);
+}
+
+static void release_messages(struct kafka_reader *reader)
+{
+    for (size_t i = 0; i < reader->count; i++)
+        rd_kafka_message_destroy(reader->messages[i]);
+    reader->count = reader->next = 0;
+}
+
+void kafka_reader_stop(struct queue_reader *base)
+{
+    struct kafka_reader *reader = (struct kafka_reader *)base;
+    release_messages(reader);
+    if (reader->topic != NULL) {
+        rd_kafka_consume_stop(reader->topic, base->partition);
+        rd_kafka_topic_destroy(reader->topic);
+    }
+    if (reader->fetched != NULL)
+        rd_kafka_queue_destroy(reader->fetched);
+    buffer_free(&reader->headers);
+}
+
+static void fetch_messages(struct kafka_reader *reader, int64_t timeout)
+{
+    rd_kafka_t *consumer = kafka_of(reader)->consumer;
+    release_messages(reader);
+    /* The batch call would wait until it is full, so it gets no time. */
+    ssize_t count = rd_kafka_consume_batch_queue(reader->fetched, 0, reader->messages, KAFKA_READ_AHEAD);
+    if (count <= 0) {
+        rd_kafka_poll(consumer, 0);
+        reader->messages[0] = rd_kafka_consume_queue(reader->fetched, (int)(timeout / MILLISECOND));
+        count = reader->messages[0] != NULL;
+    }
+    reader->count = (size_t)count;
+    struct offsets seen;
+    if (rd_kafka_get_watermark_offsets(consumer, reader->base.topic, reader->base.partition, &seen.first, &seen.end) ==
+        RD_KAFKA_RESP_ERR_NO_ERROR)
+        reader->base.backlog.end = MAX(reader->base.backlog.end, seen.end);
+}
+
+static struct bytes take_headers(struct kafka_reader *reader, const rd_kafka_message_t *message)
+{
+    rd_kafka_headers_t *headers = NULL;
+    reader->headers.length = 0;
+    if (rd_kafka_message_headers(message, &headers) == RD_KAFKA_RESP_ERR_NO_ERROR) {
+        const char *name = NULL;
+        const void *value = NULL;
+        size_t size = 0;
+        for (size_t i = 0; rd_kafka_header_get_all(headers, i, &name, &value, &size) == RD_KAFKA_RESP_ERR_NO_ERROR;
+             i++) {
+            avro_put_bytes(&reader->headers, bytes_of_text(name));
+            avro_put_optional(&reader->headers, (struct bytes){value, size});
+        }
+    }
+    return buffer_bytes(&reader->headers);
+}
+
+/* librdkafka retries what may pass by itself, so an error that reaches us is for good. */
+static void report_failure(struct kafka_reader *reader, const rd_kafka_message_t *message, struct error *err)
+{
+    struct queue_reader *base = &reader->base;
+    struct offsets held;
+    switch (message->err) {
+    case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
+    case RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE:
+        if (queue_offsets(base->queue, base->topic, base->partition, &held, err))
+            reader_report_loss(base, held, err);
+        break;
+    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
+    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+        reader_report_loss(base, (struct offsets){0, 0}, err);
+        break;
+    case RD_KAFKA_RESP_ERR__BAD_MSG:
+    case RD_KAFKA_RESP_ERR__BAD_COMPRESSION:
+        error_set(err, ERROR_DAMAGED, "topic \"%s\" partition %d is damaged at offset %" PRId64 ": %s", base->topic,
+                  base->partition, base->backlog.first, rd_kafka_message_errstr(message));
+        error_set_hint(err, "Make a replica with a sound copy the partition's leader.");
+        break;
+    default:
+        kafka_fail(kafka_of(reader), message->err, err, "read topic \"%s\" partition %d", base->topic, base->partition);
+    }
+}
+
+enum queue_step kafka_read(struct queue_reader *base, int64_t timeout, struct queue_record *record, struct error *err)
+{
+    struct kafka_reader *reader = (struct kafka_reader *)base;
+    if (reader->next == reader->count)
+        fetch_messages(reader, timeout);
+    if (reader->count == 0)
+        return QUEUE_NOTHING;
+    const rd_kafka_message_t *message = reader->messages[reader->next++];
+    if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        /* Transaction markers take up offsets, but are not delivered. */
+        base->backlog.first = MAX(base->backlog.first, message->offset);
+        return QUEUE_NOTHING;
+    }
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        report_failure(reader, message, err);
+        return QUEUE_FAILED;
+    }
+    *record = (struct queue_record){.key = {message->key, message->key_len},
+                                    .value = {message->payload, message->len},
+                                    .headers = take_headers(reader, message),
+                                    .offset = message->offset,
+                                    .time = rd_kafka_message_timestamp(message, NULL) * MILLISECOND};
+    return QUEUE_RECORD;
+}

@@ -1,0 +1,166 @@
+/* The connection to a Kafka cluster, and its topics. */
+#include "queue/kafka/kafka.h"
+
+#include "base/clock.h"
+#include "base/shutdown.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_t, rd_kafka_topic_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_queue_t, rd_kafka_queue_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_event_t, rd_kafka_event_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
+
+static bool kafka_count_partitions(struct queue *base, const char *name, int *count, struct error *err)
+{
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    g_autoptr(rd_kafka_topic_t) topic = rd_kafka_topic_new(kafka->consumer, name, NULL);
+    const struct rd_kafka_metadata *metadata = NULL;
+    rd_kafka_resp_err_t code = topic == NULL
+                                   ? rd_kafka_last_error()
+                                   : rd_kafka_metadata(kafka->consumer, 0, topic, &metadata, KAFKA_REQUEST_MS);
+    *count = 0;
+    if (metadata != NULL) {
+        code = metadata->topic_cnt == 1 ? metadata->topics[0].err : RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+        if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+            *count = metadata->topics[0].partition_cnt;
+        rd_kafka_metadata_destroy(metadata);
+    }
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
+           kafka_fail(kafka, code, err, "look up topic \"%s\"", name);
+}
+
+static bool kafka_create_topic(struct queue *base, const char *name, int partitions, enum retention retention,
+                               struct error *err)
+{
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    int replicas = CLAMP(kafka->broker_count, 1, 3);
+    char reason[256];
+    g_autoptr(rd_kafka_NewTopic_t) topic = rd_kafka_NewTopic_new(name, partitions, replicas, reason, sizeof reason);
+    if (topic == NULL)
+        return error_set(err, ERROR_CONFIG, "cannot create topic \"%s\": %s", name, reason);
+    rd_kafka_NewTopic_set_config(topic, "min.insync.replicas", replicas > 1 ? "2" : "1");
+    rd_kafka_NewTopic_set_config(topic, "unclean.leader.election.enable", "false");
+    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "delete");
+    rd_kafka_NewTopic_set_config(topic, "retention.ms", retention == RETAIN_FOREVER ? "-1" : "604800000");
+    rd_kafka_NewTopic_set_config(topic, "retention.bytes", "-1");
+
+    g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
+    rd_kafka_CreateTopics(kafka->consumer, &topic, 1, NULL, replies);
+    /* The request has a time limit of its own, and always answers. */
+    g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
+    rd_kafka_resp_err_t code = rd_kafka_event_error(reply);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return kafka_fail(kafka, code, err, "create topic \"%s\"", name);
+    size_t count = 0;
+    const rd_kafka_topic_result_t *result =
+        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(reply), &count)[0];
+    code = rd_kafka_topic_result_error(result);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+        return true;
+    error_set(err, ERROR_FAILED, "could not create topic \"%s\": %s", name, rd_kafka_topic_result_error_string(result));
+    return error_set_hint(err, "Have it created with %d partition(s) and cleanup.policy=delete.", partitions);
+}
+
+static bool kafka_offsets(struct queue *base, const char *topic, int partition, struct offsets *held, struct error *err)
+{
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    /* A new partition takes a moment to find its leader, which is no outage. */
+    for (int tries = 0;; tries++) {
+        rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka->consumer, topic, partition, &held->first,
+                                                                    &held->end, KAFKA_REQUEST_MS);
+        if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+            return true;
+        bool settling =
+            code == RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION || code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION ||
+            code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART || code == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE;
+        if (!settling || tries == 500)
+            return kafka_fail(kafka, code, err, "read the offsets of topic \"%s\" partition %d", topic, partition);
+        g_usleep(10 * MILLISECOND);
+    }
+}
+
+static void collect_commits(struct kafka_queue *kafka, int timeout_ms)
+{
+    while (kafka->commits_pending > 0) {
+        g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(kafka->commit_replies, timeout_ms);
+        if (reply == NULL)
+            return;
+        kafka->commits_pending--;
+    }
+}
+
+static void kafka_show_progress(struct queue *base, const char *topic, int partition, int64_t next_offset)
+{
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    g_autoptr(rd_kafka_topic_partition_list_t) offsets = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(offsets, topic, partition)->offset = next_offset;
+    collect_commits(kafka, 0);
+    if (rd_kafka_commit_queue(kafka->consumer, offsets, kafka->commit_replies, NULL, NULL) ==
+        RD_KAFKA_RESP_ERR_NO_ERROR)
+        kafka->commits_pending++;
+}
+
+static void kafka_close(struct queue *base)
+{
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    if (kafka->consumer != NULL) {
+        collect_commits(kafka, 3000);
+        rd_kafka_queue_destroy(kafka->commit_replies);
+        rd_kafka_destroy_flags(kafka->consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    }
+    g_mutex_clear(&kafka->lock);
+    g_strfreev(kafka->settings);
+    g_free(kafka->address);
+    g_free(kafka);
+}
+
+static const struct queue_ops kafka_ops = {
+    .writer_size = sizeof(struct kafka_writer),
+    .reader_size = sizeof(struct kafka_reader),
+    .close = kafka_close,
+    .count_partitions = kafka_count_partitions,
+    .create_topic = kafka_create_topic,
+    .offsets = kafka_offsets,
+    .show_progress = kafka_show_progress,
+    .writer_start = kafka_writer_start,
+    .writer_stop = kafka_writer_stop,
+    .write = kafka_write,
+    .flush = kafka_flush,
+    .reader_start = kafka_reader_start,
+    .reader_stop = kafka_reader_stop,
+    .read = kafka_read,
+};
+
+/* Gives up early when the brokers refuse us, and later when they are merely slow. */
+static bool reach_brokers(struct kafka_queue *kafka, struct error *err)
+{
+    for (int seconds = 1;; seconds++) {
+        const struct rd_kafka_metadata *metadata = NULL;
+        rd_kafka_resp_err_t code = rd_kafka_metadata(kafka->consumer, 0, NULL, &metadata, 1000 * seconds);
+        if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
+            kafka->broker_count = metadata->broker_cnt;
+            rd_kafka_metadata_destroy(metadata);
+            return true;
+        }
+        if (seconds >= (kafka_in_trouble(kafka) ? 2 : 5) || shutdown_requested())
+            return kafka_fail(kafka, code, err, "reach a broker");
+    }
+}
+
+struct queue *kafka_queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err)
+{
+    struct kafka_queue *kafka = g_new0(struct kafka_queue, 1);
+    g_autoptr(queue) handle = &kafka->base;
+    kafka->base.ops = &kafka_ops;
+    kafka->address = g_strdup(settings->address);
+    kafka->settings = g_strdupv(settings->kafka);
+    g_mutex_init(&kafka->lock);
+    rd_kafka_conf_t *conf = kafka_client_settings(kafka, RD_KAFKA_CONSUMER, use.group, err);
+    if (conf == NULL)
+        return NULL;
+    kafka->consumer = kafka_client_new(RD_KAFKA_CONSUMER, conf, err);
+    if (kafka->consumer == NULL)
+        return NULL;
+    kafka->commit_replies = rd_kafka_queue_new(kafka->consumer);
+    return reach_brokers(kafka, err) ? g_steal_pointer(&handle) : NULL;
+}

@@ -1,0 +1,122 @@
+/* Writing to Kafka. The producer is idempotent and never gives a message up, so a partition gets no hole. */
+#include "queue/kafka/kafka.h"
+
+#include "base/avro_binary.h"
+#include "base/clock.h"
+
+static struct kafka_queue *kafka_of(const struct kafka_writer *writer)
+{
+    return (struct kafka_queue *)writer->base.queue;
+}
+
+static void on_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *opaque)
+{
+    (void)producer;
+    (void)opaque;
+    struct kafka_writer *writer = message->_private;
+    writer->delivered++;
+    if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        if (writer->failure == RD_KAFKA_RESP_ERR_NO_ERROR)
+            writer->failure = message->err;
+    } else if (message->offset >= 0) {
+        /* A retry that the broker already had may come back with no offset. It then counts as someone else's. */
+        writer_note_stored(&writer->base, message->partition, (struct offsets){message->offset, message->offset + 1});
+    }
+}
+
+bool kafka_writer_start(struct queue_writer *base, struct error *err)
+{
+    struct kafka_writer *writer = (struct kafka_writer *)base;
+    rd_kafka_conf_t *conf = kafka_client_settings(kafka_of(writer), RD_KAFKA_PRODUCER, NULL, err);
+    if (conf == NULL)
+        return false;
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    writer->producer = kafka_client_new(RD_KAFKA_PRODUCER, conf, err);
+    if (writer->producer == NULL)
+        return false;
+    writer->topic = rd_kafka_topic_new(writer->producer, base->topic, NULL);
+    return writer->topic != NULL ||
+           kafka_fail(kafka_of(writer), rd_kafka_last_error(), err, "open topic \"%s\"", base->topic);
+}
+
+void kafka_writer_stop(struct queue_writer *base)
+{
+    struct kafka_writer *writer = (struct kafka_writer *)base;
+    if (writer->producer == NULL)
+        return;
+    rd_kafka_purge(writer->producer, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    rd_kafka_poll(writer->producer, 0);
+    if (writer->topic != NULL)
+        rd_kafka_topic_destroy(writer->topic);
+    rd_kafka_destroy(writer->producer);
+}
+
+static bool report_failure(struct kafka_writer *writer, rd_kafka_resp_err_t code, struct error *err)
+{
+    rd_kafka_resp_err_t fatal = rd_kafka_fatal_error(writer->producer, NULL, 0);
+    return kafka_fail(kafka_of(writer), fatal != RD_KAFKA_RESP_ERR_NO_ERROR ? fatal : code, err,
+                      "write to topic \"%s\"", writer->base.topic);
+}
+
+static bool all_well(struct kafka_writer *writer, struct error *err)
+{
+    return writer->failure == RD_KAFKA_RESP_ERR_NO_ERROR || report_failure(writer, writer->failure, err);
+}
+
+static bool await_a_delivery(struct kafka_writer *writer, struct error *err)
+{
+    struct outage outage = {.patience = writer->base.queue->patience};
+    int64_t before = writer->delivered;
+    int64_t began = g_get_monotonic_time();
+    for (rd_kafka_poll(writer->producer, 100); writer->delivered == before; rd_kafka_poll(writer->producer, 100)) {
+        if (g_get_monotonic_time() - began < 5 * SECOND)
+            continue;
+        report_failure(writer, RD_KAFKA_RESP_ERR__TIMED_OUT, err);
+        if (!outage_bear(&outage, err))
+            return false;
+    }
+    outage_end(&outage);
+    return all_well(writer, err);
+}
+
+static rd_kafka_resp_err_t produce(struct kafka_writer *writer, int partition, const struct queue_record *record)
+{
+    rd_kafka_headers_t *headers = record->headers.length > 0 ? rd_kafka_headers_new(4) : NULL;
+    for (struct avro_cursor in = avro_cursor_over(record->headers); in.at < in.end && !in.failed;) {
+        struct bytes name = avro_take_bytes(&in);
+        struct bytes value = avro_take_optional(&in);
+        rd_kafka_header_add(headers, (const char *)name.data, (ssize_t)name.length, value.data, (ssize_t)value.length);
+    }
+    rd_kafka_resp_err_t code = rd_kafka_producev(
+        writer->producer, RD_KAFKA_V_RKT(writer->topic), RD_KAFKA_V_PARTITION(partition),
+        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(record->key.data, record->key.length),
+        RD_KAFKA_V_VALUE((void *)record->value.data, record->value.length), RD_KAFKA_V_HEADERS(headers),
+        RD_KAFKA_V_OPAQUE(writer), RD_KAFKA_V_END);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR && headers != NULL)
+        rd_kafka_headers_destroy(headers);
+    return code;
+}
+
+bool kafka_write(struct queue_writer *base, int partition, const struct queue_record *record, struct error *err)
+{
+    struct kafka_writer *writer = (struct kafka_writer *)base;
+    rd_kafka_resp_err_t code;
+    while ((code = produce(writer, partition, record)) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
+        if (!await_a_delivery(writer, err))
+            return false;
+    }
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return report_failure(writer, code, err);
+    return ++writer->written % 1024 != 0 || kafka_flush(base, false, err);
+}
+
+bool kafka_flush(struct queue_writer *base, bool wait, struct error *err)
+{
+    struct kafka_writer *writer = (struct kafka_writer *)base;
+    rd_kafka_poll(writer->producer, 0);
+    while (wait && writer->delivered < writer->written) {
+        if (!await_a_delivery(writer, err))
+            return false;
+    }
+    return all_well(writer, err);
+}

@@ -1,0 +1,165 @@
+#include "queue/message.h"
+
+#include <inttypes.h>
+
+#include "base/avro_binary.h"
+#include "base/clock.h"
+
+static const uint8_t magic[2] = {'I', 'W'};
+
+/* The branches of the envelope's `body` union. */
+enum body { BODY_CHANGE, BODY_MARKER, BODY_NOTE };
+
+static void put_place(struct buffer *out, const struct message *message)
+{
+    avro_put_bytes(out, message->unit);
+    avro_put_long(out, message->position.log);
+    avro_put_long(out, message->position.record);
+    avro_put_long(out, message->position.part);
+    avro_put_long(out, message->position.time);
+    avro_put_bytes(out, message->position.file);
+    avro_put_long(out, message->position.offset);
+}
+
+static void take_place(struct avro_cursor *in, struct message *message)
+{
+    message->unit = avro_take_bytes(in);
+    message->position.log = (int32_t)avro_take_up_to(in, UINT16_MAX);
+    message->position.record = avro_take_long(in);
+    message->position.part = (int32_t)avro_take_up_to(in, INT32_MAX);
+    message->position.time = avro_take_long(in);
+    message->position.file = avro_take_bytes(in);
+    message->position.offset = avro_take_long(in);
+}
+
+static void put_change(struct buffer *out, const struct change *change)
+{
+    avro_put_long(out, change->ordinal);
+    avro_put_bytes(out, change->source);
+    avro_put_long(out, change->organization);
+    avro_put_long(out, change->operation);
+    avro_put_bytes(out, change->key);
+    avro_put_long(out, change->key_start);
+    avro_put_long(out, change->root_length);
+    avro_put_optional(out, change->before);
+    avro_put_optional(out, change->after);
+}
+
+static void take_change(struct avro_cursor *in, struct change *change)
+{
+    change->ordinal = avro_take_up_to(in, INT64_MAX);
+    change->source = avro_take_bytes(in);
+    change->organization = (enum organization)avro_take_up_to(in, ORGANIZATION_IMS);
+    change->operation = (enum operation)avro_take_up_to(in, OPERATION_UPSERT);
+    change->key = avro_take_bytes(in);
+    int64_t key_start = avro_take_long(in);
+    change->key_start = (int32_t)key_start;
+    change->root_length = (int32_t)avro_take_up_to(in, (int64_t)change->key.length);
+    change->before = avro_take_optional(in);
+    change->after = avro_take_optional(in);
+    if (key_start < -1 || key_start > UINT16_MAX || change_removes(change) != (change->after.data == NULL))
+        in->failed = true;
+}
+
+void message_encode(const struct message *message, struct buffer *out)
+{
+    buffer_append(out, magic, sizeof magic);
+    avro_put_long(out, ENVELOPE_VERSION);
+    buffer_append(out, message->stream, STREAM_ID_LENGTH);
+    avro_put_bytes(out, message->origin);
+    avro_put_long(out, message->epoch);
+    avro_put_long(out, message->sequence);
+    if (message->kind == MESSAGE_CHANGE) {
+        avro_put_long(out, BODY_CHANGE);
+        put_place(out, message);
+        put_change(out, &message->change);
+    } else if (message->kind == MESSAGE_MARKER) {
+        avro_put_long(out, BODY_MARKER);
+        put_place(out, message);
+        avro_put_long(out, message->marker.outcome);
+        avro_put_long(out, message->marker.changes);
+        avro_put_long(out, message->marker.order_time);
+        avro_put_long(out, message->marker.savepoint);
+    } else {
+        avro_put_long(out, BODY_NOTE);
+        avro_put_long(out, message->kind - MESSAGE_CLAIM);
+        avro_put_long(out, message->note.order_time);
+        avro_put_long(out, message->note.piece);
+        avro_put_long(out, message->note.pieces);
+        avro_put_bytes(out, message->note.text);
+    }
+}
+
+static void take_body(struct avro_cursor *in, struct message *message)
+{
+    switch (avro_take_up_to(in, BODY_NOTE)) {
+    case BODY_CHANGE:
+        message->kind = MESSAGE_CHANGE;
+        take_place(in, message);
+        take_change(in, &message->change);
+        break;
+    case BODY_MARKER:
+        message->kind = MESSAGE_MARKER;
+        take_place(in, message);
+        message->marker.outcome = (enum outcome)avro_take_up_to(in, OUTCOME_IN_DOUBT);
+        message->marker.changes = avro_take_up_to(in, INT64_MAX);
+        message->marker.order_time = avro_take_long(in);
+        message->marker.savepoint = avro_take_long(in);
+        break;
+    default:
+        message->kind = (enum message_kind)(MESSAGE_CLAIM + avro_take_up_to(in, MESSAGE_RECYCLED - MESSAGE_CLAIM));
+        message->unit = (struct bytes){0};
+        message->position = (struct position){0};
+        message->note.order_time = avro_take_long(in);
+        message->note.piece = (int32_t)avro_take_up_to(in, INT32_MAX);
+        message->note.pieces = (int32_t)avro_take_up_to(in, INT32_MAX);
+        message->note.text = avro_take_bytes(in);
+    }
+}
+
+static bool refuse(struct error *err, const char *cause)
+{
+    error_set(err, ERROR_DAMAGED, "%s", cause);
+    return error_set_hint(err, "Only ironwake may write to this topic. If another program did, give the pipeline a "
+                               "new name and a new target, and capture the logs again.");
+}
+
+bool message_decode(struct bytes encoded, struct message *message, struct error *err)
+{
+    if (encoded.length < sizeof magic + 1 + STREAM_ID_LENGTH || memcmp(encoded.data, magic, sizeof magic) != 0)
+        return refuse(err, "found a message that is not an ironwake envelope");
+    struct avro_cursor in = avro_cursor_over(encoded);
+    in.at += sizeof magic;
+    int64_t version = avro_take_long(&in);
+    if (version != ENVELOPE_VERSION || in.end - in.at < STREAM_ID_LENGTH) {
+        error_set(err, ERROR_DAMAGED, "cannot read envelope version %" PRId64 "; this ironwake reads version %d",
+                  version, ENVELOPE_VERSION);
+        return error_set_hint(err, "Upgrade to the release that capture runs.");
+    }
+    memcpy(message->stream, in.at, STREAM_ID_LENGTH);
+    in.at += STREAM_ID_LENGTH;
+    message->origin = avro_take_bytes(&in);
+    message->epoch = avro_take_up_to(&in, INT64_MAX);
+    message->sequence = avro_take_up_to(&in, INT64_MAX - 1);
+    take_body(&in, message);
+    return (!in.failed && in.at == in.end) || refuse(err, "found a damaged envelope");
+}
+
+char *position_describe(const struct position *position)
+{
+    g_autofree char *file = bytes_to_text(position->file);
+    return g_strdup_printf("file \"%s\" at byte %" PRId64 " (%s)", file, position->offset,
+                           time_format(position->time).text);
+}
+
+const char *operation_name(enum operation operation)
+{
+    static const char *const names[] = {"insert", "update", "delete", "cascade", "upsert"};
+    return names[operation];
+}
+
+const char *outcome_name(enum outcome outcome)
+{
+    static const char *const names[] = {"commit", "rollback", "savepoint", "in-doubt"};
+    return names[outcome];
+}

@@ -1,0 +1,222 @@
+/* The part of a queue that is the same on every back end. */
+#include "queue/backend.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+
+bool queue_parse_topic_url(const char *url, struct queue_settings *settings, char **topic, struct error *err)
+{
+    bool kafka = g_str_has_prefix(url, "kafka://");
+    if (kafka || g_str_has_prefix(url, "local:")) {
+        const char *address = url + strlen(kafka ? "kafka://" : "local:");
+        const char *cut = strrchr(address, kafka ? '/' : '#');
+        if (cut != NULL && cut > address && cut[1] != '\0') {
+            *settings = (struct queue_settings){.kind = kafka ? QUEUE_KAFKA : QUEUE_LOCAL,
+                                                .address = g_strndup(address, cut - address)};
+            *topic = g_strdup(cut + 1);
+            return true;
+        }
+    }
+    error_set(err, ERROR_CONFIG, "\"%s\" does not name a topic", url);
+    return error_set_hint(err, "Write kafka://HOST:PORT/TOPIC or local:FILE#TOPIC.");
+}
+
+queue *queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err)
+{
+    queue *handle = (settings->kind == QUEUE_KAFKA ? kafka_queue_open : local_queue_open)(settings, use, err);
+    if (handle != NULL)
+        handle->patience = use.patience;
+    return handle;
+}
+
+bool queue_check(const struct queue_settings *settings, struct error *err)
+{
+    g_autoptr(queue) handle = queue_open(settings, (struct queue_use){0}, err);
+    return handle != NULL;
+}
+
+void queue_close(queue *handle)
+{
+    if (handle != NULL)
+        handle->ops->close(handle);
+}
+
+bool queue_count_partitions(queue *handle, const char *topic, int *count, struct error *err)
+{
+    struct outage outage = {.patience = handle->patience};
+    while (!handle->ops->count_partitions(handle, topic, count, err)) {
+        if (!outage_wait(&outage, err))
+            return false;
+    }
+    outage_end(&outage);
+    return true;
+}
+
+bool queue_ensure_topic(queue *handle, const char *topic, int partitions, enum retention retention, struct error *err)
+{
+    int count = 0;
+    if (!queue_count_partitions(handle, topic, &count, err))
+        return false;
+    if (count == 0 && !handle->ops->create_topic(handle, topic, partitions, retention, err))
+        return false;
+    /* Brokers learn of a new topic a moment after the controller has made it. */
+    for (int64_t limit = g_get_monotonic_time() + 30 * SECOND; count == 0; g_usleep(2 * MILLISECOND)) {
+        if (!queue_count_partitions(handle, topic, &count, err))
+            return false;
+        if (count == 0 && g_get_monotonic_time() > limit)
+            return error_set(err, ERROR_FAILED, "topic \"%s\" was created but has not appeared", topic);
+    }
+    if (count == partitions)
+        return true;
+    error_set(err, ERROR_CONFIG, "topic \"%s\" has %d partition(s), but the pipeline has %d", topic, count, partitions);
+    return error_set_hint(err,
+                          "The count cannot change, since a key's new changes could overtake its old ones. "
+                          "Set \"partitions: %d\", or give the pipeline a new name.",
+                          count);
+}
+
+bool queue_offsets(queue *handle, const char *topic, int partition, struct offsets *held, struct error *err)
+{
+    struct outage outage = {.patience = handle->patience};
+    while (!handle->ops->offsets(handle, topic, partition, held, err)) {
+        if (!outage_wait(&outage, err))
+            return false;
+    }
+    outage_end(&outage);
+    return true;
+}
+
+void queue_show_progress(queue *handle, const char *topic, int partition, int64_t next_offset)
+{
+    if (handle->ops->show_progress != NULL)
+        handle->ops->show_progress(handle, topic, partition, next_offset);
+}
+
+queue_writer *queue_writer_open(queue *handle, const char *topic, int partitions, struct error *err)
+{
+    g_autoptr(queue_writer) writer = g_malloc0(handle->ops->writer_size);
+    *writer = (struct queue_writer){.queue = handle,
+                                    .topic = g_strdup(topic),
+                                    .partitions = partitions,
+                                    .receipts = g_new(struct receipt, partitions)};
+    for (int i = 0; i < partitions; i++)
+        writer->receipts[i] = (struct receipt){-1, -1};
+    return handle->ops->writer_start(writer, err) ? g_steal_pointer(&writer) : NULL;
+}
+
+void queue_writer_close(queue_writer *writer)
+{
+    if (writer == NULL)
+        return;
+    writer->queue->ops->writer_stop(writer);
+    g_free(writer->topic);
+    g_free(writer->receipts);
+    g_free(writer);
+}
+
+bool queue_write(queue_writer *writer, int partition, const struct queue_record *record, struct error *err)
+{
+    return writer->queue->ops->write(writer, partition, record, err);
+}
+
+bool queue_send(queue_writer *writer, struct error *err)
+{
+    return writer->queue->ops->flush(writer, false, err);
+}
+
+bool queue_flush(queue_writer *writer, struct error *err)
+{
+    if (!writer->queue->ops->flush(writer, true, err))
+        return false;
+    if (!writer->went_back)
+        return true;
+    error_set(err, ERROR_DAMAGED, "topic \"%s\" lost messages that it had acknowledged", writer->topic);
+    return error_set_hint(err, "It was truncated, or deleted and created again. Run the command again: it goes on "
+                               "from what the topic holds now.");
+}
+
+void writer_note_stored(struct queue_writer *writer, int partition, struct offsets stored)
+{
+    struct receipt *receipt = &writer->receipts[partition];
+    if (stored.first < receipt->end)
+        writer->went_back = true;
+    else if (stored.first > receipt->end && receipt->foreign < 0)
+        receipt->foreign = receipt->end;
+    receipt->end = stored.end;
+}
+
+struct receipt queue_take_receipt(queue_writer *writer, int partition)
+{
+    struct receipt receipt = writer->receipts[partition];
+    writer->receipts[partition].foreign = -1;
+    return receipt;
+}
+
+bool reader_report_loss(const struct queue_reader *reader, struct offsets held, struct error *err)
+{
+    int64_t wanted = reader->backlog.first;
+    if (wanted < held.first) {
+        error_set(err, ERROR_DAMAGED,
+                  "offsets %" PRId64 " to %" PRId64 " of topic \"%s\" partition %d were removed before they were read",
+                  wanted, held.first - 1, reader->topic, reader->partition);
+    } else {
+        error_set(err, ERROR_DAMAGED,
+                  "topic \"%s\" partition %d no longer has offset %" PRId64 " (it ends at %" PRId64
+                  "): it was truncated, or deleted and created again",
+                  reader->topic, reader->partition, wanted, held.end);
+    }
+    return error_set_hint(err, "The changes there cannot be applied. Give the pipeline a new name and empty tables, "
+                               "and capture the logs again.");
+}
+
+queue_reader *queue_reader_open(queue *handle, const char *topic, int partition, int64_t offset, struct error *err)
+{
+    struct offsets held;
+    if (!queue_offsets(handle, topic, partition, &held, err))
+        return NULL;
+    g_autoptr(queue_reader) reader = g_malloc0(handle->ops->reader_size);
+    *reader = (struct queue_reader){handle, g_strdup(topic), partition, {offset, held.end}};
+    bool opened = offset >= held.first && offset <= held.end ? handle->ops->reader_start(reader, err)
+                                                             : reader_report_loss(reader, held, err);
+    return opened ? g_steal_pointer(&reader) : NULL;
+}
+
+void queue_reader_close(queue_reader *reader)
+{
+    if (reader == NULL)
+        return;
+    reader->queue->ops->reader_stop(reader);
+    g_free(reader->topic);
+    g_free(reader);
+}
+
+enum queue_step queue_read(queue_reader *reader, int64_t timeout, struct queue_record *record, struct error *err)
+{
+    enum queue_step step = reader->queue->ops->read(reader, timeout, record, err);
+    if (step == QUEUE_RECORD)
+        reader->backlog.first = record->offset + 1;
+    return step;
+}
+
+enum queue_step queue_read_until(queue_reader *reader, int64_t end, struct queue_record *record, struct error *err)
+{
+    struct outage outage = {.patience = reader->queue->patience};
+    for (int tries = 1; reader->backlog.first < end; tries++) {
+        enum queue_step step = queue_read(reader, 100 * MILLISECOND, record, err);
+        if (step != QUEUE_NOTHING) {
+            outage_end(&outage);
+            return step == QUEUE_RECORD && record->offset >= end ? QUEUE_NOTHING : step;
+        }
+        error_set(err, ERROR_OUTAGE, "could not read offset %" PRId64 " of topic \"%s\" partition %d",
+                  reader->backlog.first, reader->topic, reader->partition);
+        if (tries >= 50 && !outage_bear(&outage, err))
+            return QUEUE_FAILED;
+    }
+    return QUEUE_NOTHING;
+}
+
+struct offsets queue_reader_backlog(queue_reader *reader)
+{
+    return (struct offsets){reader->backlog.first, MAX(reader->backlog.first, reader->backlog.end)};
+}

@@ -1,0 +1,124 @@
+#include "queue/stream.h"
+
+#include <inttypes.h>
+
+struct origin_state *stream_origin(struct stream_cursor *cursor, struct bytes name)
+{
+    for (size_t i = 0; i < cursor->origin_count; i++) {
+        if (bytes_equal(bytes_of_text(cursor->origins[i].name), name))
+            return &cursor->origins[i];
+    }
+    cursor->origins = g_renew(struct origin_state, cursor->origins, cursor->origin_count + 1);
+    cursor->origins[cursor->origin_count] = (struct origin_state){.name = bytes_to_text(name)};
+    return &cursor->origins[cursor->origin_count++];
+}
+
+static enum stream_verdict report_foreign(const struct stream_cursor *cursor, const struct message *message,
+                                          struct error *err)
+{
+    g_autofree char *found = bytes_to_hex((struct bytes){message->stream, STREAM_ID_LENGTH}, STREAM_ID_LENGTH);
+    g_autofree char *known = bytes_to_hex((struct bytes){cursor->stream, STREAM_ID_LENGTH}, STREAM_ID_LENGTH);
+    error_set(err, ERROR_DAMAGED, "found a message of stream %s where stream %s was being read", found, known);
+    error_set_hint(err, "The topic was deleted and created again, or this is another pipeline's. Use the original "
+                        "queue, or give the pipeline a new name and empty tables, and capture the logs again.");
+    return STREAM_FAILED;
+}
+
+static enum stream_verdict report_gap(const struct origin_state *origin, const struct message *message,
+                                      struct error *err)
+{
+    if (message->sequence > origin->sequence) {
+        error_set(err, ERROR_DAMAGED, "the topic has a gap: messages %" PRId64 " to %" PRId64 " from %s are missing",
+                  origin->sequence + 1, message->sequence - 1, origin->name);
+    } else {
+        error_set(err, ERROR_DAMAGED,
+                  "the topic lost messages %" PRId64 " to %" PRId64 " from %s after they were read, and has others now",
+                  message->sequence, origin->sequence, origin->name);
+    }
+    error_set_hint(err,
+                   "Restore the topic, or give the pipeline a new name and empty tables, and capture the logs again.");
+    return STREAM_FAILED;
+}
+
+static enum stream_verdict judge_order(struct origin_state *origin, const struct message *message, struct error *err)
+{
+    if (message->epoch < origin->epoch)
+        return STREAM_SKIP;
+    bool began = origin->epoch_began && message->epoch == origin->epoch;
+    if (message->kind != MESSAGE_EPOCH) {
+        if (began && message->sequence <= origin->sequence)
+            return STREAM_SKIP;
+        if (message->sequence != origin->sequence + 1)
+            return report_gap(origin, message, err);
+        origin->sequence = message->sequence;
+        began = true;
+    }
+    origin->epoch = message->epoch;
+    origin->epoch_began = began;
+    return STREAM_ACCEPT;
+}
+
+static enum stream_verdict judge(struct stream_cursor *cursor, const struct message *message, struct error *err)
+{
+    if (message->kind == MESSAGE_CLAIM)
+        return STREAM_SKIP;
+    if (message->kind == MESSAGE_RECYCLED)
+        return STREAM_ACCEPT;
+    if (cursor->identified && memcmp(cursor->stream, message->stream, STREAM_ID_LENGTH) != 0)
+        return report_foreign(cursor, message, err);
+    if (!cursor->identified)
+        memcpy(cursor->stream, message->stream, STREAM_ID_LENGTH);
+    cursor->identified = true;
+    if (message->sequence == NO_SEQUENCE && message_is_operators(message))
+        return STREAM_ACCEPT;
+    return judge_order(stream_origin(cursor, message->origin), message, err);
+}
+
+enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, struct bytes encoded,
+                                 struct message *message, struct error *err)
+{
+    enum stream_verdict verdict = message_decode(encoded, message, err) ? judge(cursor, message, err) : STREAM_FAILED;
+    if (verdict != STREAM_FAILED)
+        cursor->next_offset = offset + 1;
+    return verdict;
+}
+
+json_t *stream_cursor_to_json(const struct stream_cursor *cursor)
+{
+    json_t *origins = json_object();
+    for (size_t i = 0; i < cursor->origin_count; i++) {
+        const struct origin_state *origin = &cursor->origins[i];
+        json_object_set_new(origins, origin->name,
+                            json_pack("{sI sI sb}", "epoch", (json_int_t)origin->epoch, "sequence",
+                                      (json_int_t)origin->sequence, "began", origin->epoch_began));
+    }
+    return json_pack("{sI so so}", "next_offset", (json_int_t)cursor->next_offset, "stream",
+                     json_of_hex((struct bytes){cursor->identified ? cursor->stream : NULL, STREAM_ID_LENGTH}),
+                     "origins", origins);
+}
+
+void stream_cursor_from_json(struct stream_cursor *cursor, const json_t *saved)
+{
+    cursor->next_offset = json_member_integer(saved, "next_offset");
+    const char *stream = json_member_text(saved, "stream");
+    cursor->identified = strlen(stream) == 2 * STREAM_ID_LENGTH;
+    for (size_t i = 0; cursor->identified && i < STREAM_ID_LENGTH; i++)
+        cursor->stream[i] =
+            (uint8_t)(g_ascii_xdigit_value(stream[2 * i]) * 16 + g_ascii_xdigit_value(stream[2 * i + 1]));
+    const char *name;
+    json_t *state;
+    json_object_foreach (json_object_get(saved, "origins"), name, state) {
+        struct origin_state *origin = stream_origin(cursor, bytes_of_text(name));
+        origin->epoch = json_member_integer(state, "epoch");
+        origin->sequence = json_member_integer(state, "sequence");
+        origin->epoch_began = json_is_true(json_object_get(state, "began"));
+    }
+}
+
+void stream_cursor_clear(struct stream_cursor *cursor)
+{
+    for (size_t i = 0; i < cursor->origin_count; i++)
+        g_free(cursor->origins[i].name);
+    g_free(cursor->origins);
+    *cursor = (struct stream_cursor){0};
+}
