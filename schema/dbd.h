@@ -14,7 +14,6 @@ enum dbd_storage {
     DBD_PACKED,
     DBD_ZONED,
     DBD_INTEGER, /* big-endian */
-    DBD_FLOAT,
     DBD_STRUCT,
     DBD_ARRAY,
 };
