@@ -1,0 +1,221 @@
+#include "capture/capture.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/shutdown.h"
+#include "capture/publisher.h"
+
+#define HEARTBEAT_INTERVAL (3 * SECOND)
+#define RESTART_POINT_INTERVAL (2 * SECOND)
+/* An idle capture repeats its restart point, so that retention never takes the last one. */
+#define IDLE_RESTART_POINT_INTERVAL (300 * SECOND)
+#define PROGRESS_INTERVAL (200 * MILLISECOND)
+#define LONGEST_IDLE_PAUSE (50 * MILLISECOND)
+
+struct capture {
+    const struct capture_settings *settings;
+    publisher *out;
+    source *logs;
+    /* Our part of a restart point: `source`, `captured` (each source, and since when), `waiting`, `has_read`. */
+    json_t *reader;
+    bool unsaved;        /* `reader` says something new */
+    int64_t saved_bytes; /* how much log had been read at the last restart point */
+    /* On the monotonic clock: */
+    int64_t save_after, saved_at, flushed_at, shown_at, active_at;
+};
+
+static int64_t bytes_read(const struct capture *capture)
+{
+    int64_t done, ahead;
+    source_progress(capture->logs, &done, &ahead);
+    return done;
+}
+
+/* At a moment when the source cannot be saved, its last state stands: a restart then reads more again. */
+static bool save(struct capture *capture, struct error *err)
+{
+    int64_t began = g_get_monotonic_time();
+    json_t *state = source_save(capture->logs);
+    if (state != NULL)
+        json_object_set_new(capture->reader, "source", state);
+    capture->saved_bytes = bytes_read(capture);
+    if (capture->saved_bytes > 0)
+        json_object_set_new(capture->reader, "has_read", json_true());
+    if (!publisher_restart_point(capture->out, capture->reader, err))
+        return false;
+    capture->unsaved = false;
+    capture->saved_at = capture->flushed_at = g_get_monotonic_time();
+    /* With very many open units a restart point is costly: spend a tenth of the time on them at most. */
+    capture->save_after =
+        capture->saved_at + CLAMP(10 * (capture->saved_at - began), RESTART_POINT_INTERVAL, 30 * SECOND);
+    return true;
+}
+
+/* A source that is taken up in mid-stream lacks its earlier changes, which apply must hear of. */
+static bool note_captured_sources(struct capture *capture, struct error *err)
+{
+    const struct published *state = publisher_state(capture->out);
+    bool mid_stream = json_is_true(json_object_get(capture->reader, "has_read")) || published_any_change(state);
+    g_autoptr(json_t) captured = json_object();
+    g_autoptr(json_t) added = json_array();
+    for (size_t i = 0; i < capture->settings->mapping_count; i++) {
+        const char *name = capture->settings->mappings[i]->source;
+        json_t *since = json_object_get(json_object_get(capture->reader, "captured"), name);
+        if (since == NULL && mid_stream && json_object_get(captured, name) == NULL)
+            json_array_append_new(added, json_string(name));
+        json_object_set_new(captured, name,
+                            since != NULL
+                                ? json_incref(since)
+                                : json_string(mid_stream ? time_format(state->order_time).text : "the start"));
+    }
+    json_object_set(capture->reader, "captured", captured);
+    if (json_array_size(added) == 0)
+        return true;
+    g_autofree char *names = json_to_text(added);
+    g_autofree char *what =
+        g_strdup_printf("the changes to %s up to %s were not captured", names, time_format(state->order_time).text);
+    log_warning("%s", what);
+    return publisher_put_gap(capture->out, what, added, err);
+}
+
+static bool start(struct capture *capture, struct error *err)
+{
+    const struct capture_settings *settings = capture->settings;
+    json_t *saved = publisher_state(capture->out)->reader;
+    capture->reader = saved != NULL ? json_copy(saved) : json_object();
+    capture->logs = source_open(settings->source, settings->mappings, settings->mapping_count,
+                                json_object_get(capture->reader, "source"), err);
+    json_object_set_new(capture->reader, "waiting", json_array());
+    /* Saved at once, since the logs' numbers must be on record before a message uses one. */
+    return capture->logs != NULL && note_captured_sources(capture, err) && save(capture, err);
+}
+
+static void note_waiting(struct capture *capture, json_t *waiting)
+{
+    json_t *before = json_object_get(capture->reader, "waiting");
+    size_t index, known;
+    json_t *wait, *old;
+    json_array_foreach (waiting, index, wait) {
+        bool told = false;
+        json_array_foreach (before, known, old)
+            told |= json_equal(json_object_get(old, "what"), json_object_get(wait, "what"));
+        const char *hint = json_member_text(wait, "hint");
+        if (!told)
+            log_info("capture is waiting for %s%s%s", json_member_text(wait, "what"), *hint != '\0' ? "\n  hint: " : "",
+                     hint);
+    }
+    capture->unsaved |= !json_equal(before, waiting);
+    json_object_set_new(capture->reader, "waiting", waiting);
+}
+
+static void show_progress(const struct capture *capture)
+{
+    int64_t done, ahead;
+    source_progress(capture->logs, &done, &ahead);
+    log_progress("capture", "%" PRId64 " changes, %" PRId64 "%% of the logs", publisher_counts(capture->out).changes,
+                 ahead > 0 ? 100 * done / (done + ahead) : 100);
+}
+
+/* What is due by the clock. */
+static bool tend(struct capture *capture, bool idle, struct error *err)
+{
+    int64_t now = g_get_monotonic_time();
+    if (now - capture->shown_at >= PROGRESS_INTERVAL) {
+        capture->shown_at = now;
+        show_progress(capture);
+    }
+    if (now >= capture->save_after) {
+        note_waiting(capture, idle ? source_waiting(capture->logs) : json_array());
+        capture->save_after = now + SECOND / 2;
+        if (capture->unsaved || bytes_read(capture) != capture->saved_bytes ||
+            now - capture->saved_at >= IDLE_RESTART_POINT_INTERVAL)
+            return save(capture, err);
+    }
+    if (now - capture->flushed_at < HEARTBEAT_INTERVAL)
+        return true;
+    capture->flushed_at = now;
+    return publisher_heartbeat(capture->out, err);
+}
+
+static bool pass_on(struct capture *capture, struct message *message, struct error *err)
+{
+    if (message->kind != MESSAGE_GAP)
+        return publisher_put(capture->out, message, err);
+    g_autofree char *what = bytes_to_text(message->note.text);
+    log_warning("accepted a loss: %s; every mapping now needs a load", what);
+    /* Saved before anything after the gap is published, or a restart would count the records differently. */
+    return publisher_put_gap(capture->out, what, NULL, err) && save(capture, err);
+}
+
+/* Looks again soon after the last record, and less often as the quiet goes on. */
+static bool rest(struct capture *capture, struct error *err)
+{
+    if (!publisher_send(capture->out, err) || !tend(capture, true, err))
+        return false;
+    g_usleep(CLAMP((g_get_monotonic_time() - capture->active_at) / 8, MILLISECOND, LONGEST_IDLE_PAUSE));
+    return true;
+}
+
+static bool keep_what_was_read(struct capture *capture)
+{
+    struct error lesser;
+    if (!publisher_flush(capture->out, &lesser))
+        log_error(&lesser);
+    return false;
+}
+
+static bool follow(struct capture *capture, struct error *err)
+{
+    for (uint64_t unrested = 0; !shutdown_requested();) {
+        struct message message;
+        enum source_step step = source_next(capture->logs, &message, err);
+        if (step == SOURCE_FAILED)
+            return keep_what_was_read(capture);
+        if (step == SOURCE_IDLE && capture->settings->once) {
+            note_waiting(capture, source_waiting(capture->logs));
+            return true;
+        }
+        if (step == SOURCE_MESSAGE && !pass_on(capture, &message, err))
+            return false;
+        if (step == SOURCE_IDLE) {
+            unrested = 0;
+            if (!rest(capture, err))
+                return false;
+        } else if (unrested++ % 1021 == 0 || step == SOURCE_BUSY) {
+            capture->active_at = g_get_monotonic_time();
+            if (!publisher_send(capture->out, err) || !tend(capture, false, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void summarise(const struct capture *capture)
+{
+    struct publish_counts counts = publisher_counts(capture->out);
+    g_autoptr(GPtrArray) unsettled = published_unsettled(publisher_state(capture->out));
+    log_info("capture published %" PRId64 " changes, %" PRId64 " commits and %" PRId64 " rollbacks", counts.changes,
+             counts.commits, counts.rollbacks);
+    if (unsettled->len > 0)
+        log_info("waiting for the outcome of %u unit(s) of work; \"ironwake uow list\" shows them", unsettled->len);
+}
+
+bool capture_run(const struct capture_settings *settings, struct error *err)
+{
+    g_autoptr(queue) handle =
+        queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
+    g_autoptr(publisher) out =
+        handle != NULL ? publisher_open(handle, settings->topic, settings->partitions, err) : NULL;
+    if (out == NULL)
+        return false;
+    struct capture capture = {.settings = settings, .out = out};
+    bool done = start(&capture, err) && follow(&capture, err) && save(&capture, err);
+    log_progress_end("capture");
+    if (done)
+        summarise(&capture);
+    source_free(capture.logs);
+    json_decref(capture.reader);
+    return done;
+}

@@ -1,0 +1,65 @@
+/* What an operator sees of capture, and closing a unit by hand. */
+#include "capture/capture.h"
+
+#include "base/clock.h"
+#include "capture/recover.h"
+
+static json_t *time_or_null(int64_t time)
+{
+    return time != 0 ? json_string(time_format(time).text) : json_null();
+}
+
+json_t *capture_report(queue *handle, const char *topic, struct error *err)
+{
+    int64_t heard = 0;
+    g_autoptr(published) state = recover_published(handle, topic, &heard, err);
+    if (state == NULL)
+        return NULL;
+    g_autoptr(GPtrArray) unsettled = published_unsettled(state);
+    json_t *units = json_array();
+    for (guint i = 0; i < unsettled->len; i++)
+        json_array_append_new(units, open_unit_report(state, unsettled->pdata[i]));
+    json_t *waiting = json_object_get(state->reader, "waiting");
+    return json_pack("{so so so sO so sO?}", "last_heard", time_or_null(heard), "published_through",
+                     time_or_null(state->order_time), "waiting", waiting != NULL ? json_incref(waiting) : json_array(),
+                     "gaps", state->gaps, "units", units, "captured", json_object_get(state->reader, "captured"));
+}
+
+static bool write_markers(queue_writer *writer, const struct published *state, const struct open_unit *unit,
+                          enum outcome outcome, struct error *err)
+{
+    g_auto(buffer) encoded = {0};
+    struct message message = {.kind = MESSAGE_MARKER,
+                              .origin = bytes_of_text(ORIGIN_OPERATOR),
+                              .unit = unit->id,
+                              .position.time = g_get_real_time(),
+                              .marker = {.outcome = outcome, .order_time = state->order_time}};
+    for (int i = 0; i < state->partition_count; i++) {
+        if (unit->shares[i].changes <= unit->shares[i].settled)
+            continue;
+        memcpy(message.stream, state->partitions[i].cursor.stream, STREAM_ID_LENGTH);
+        message.marker.changes = unit->shares[i].changes;
+        encoded.length = 0;
+        message_encode(&message, &encoded);
+        if (!queue_write(writer, i, &(struct queue_record){.value = buffer_bytes(&encoded)}, err))
+            return false;
+    }
+    return queue_flush(writer, err);
+}
+
+json_t *capture_settle_unit(queue *handle, const char *topic, const char *id, enum outcome outcome, struct error *err)
+{
+    g_autoptr(published) state = recover_published(handle, topic, NULL, err);
+    if (state == NULL)
+        return NULL;
+    struct bytes wanted = bytes_of_text(id);
+    const struct open_unit *unit = g_hash_table_lookup(state->units, &wanted);
+    g_autoptr(GPtrArray) unsettled = published_unsettled(state);
+    if (unit == NULL || !g_ptr_array_find(unsettled, unit, NULL)) {
+        error_set(err, ERROR_CONFIG, "no unit \"%s\" is open or in doubt", id);
+        error_set_hint(err, "Run \"ironwake uow list\" for those that are.");
+        return NULL;
+    }
+    g_autoptr(queue_writer) writer = queue_writer_open(handle, topic, state->partition_count, err);
+    return writer != NULL && write_markers(writer, state, unit, outcome, err) ? open_unit_report(state, unit) : NULL;
+}

@@ -1,0 +1,56 @@
+/* What a CDC topic holds, as far as capture needs to know: a fold over its accepted messages. A restart point is this
+ * state written out. Capture folds its own messages as it sends them, and the queue's as it restarts. Pure. */
+#pragma once
+#include "queue/stream.h"
+
+/* A unit's part in one partition. */
+struct share {
+    int64_t changes; /* 0: the unit is not open here */
+    int64_t settled; /* how many of them an operator has committed or rolled back */
+    bool in_doubt;
+};
+
+struct open_unit {
+    struct bytes id;
+    int64_t began; /* the time of its first change */
+    int open_shares;
+    struct share shares[];
+};
+
+/* The last position of one log that one partition has. */
+struct mark {
+    int64_t record, time;
+    int32_t part;
+};
+
+struct published_partition {
+    struct stream_cursor cursor;
+    GArray *marks; /* of struct mark, by log number */
+};
+
+typedef struct published {
+    int partition_count;
+    struct published_partition *partitions;
+    GHashTable *units; /* id to struct open_unit */
+    int64_t order_time;
+    json_t *gaps;   /* what each accepted loss was, newest last */
+    json_t *reader; /* the capture loop's own part of the last restart point, or NULL */
+} published;
+
+struct published *published_new(int partition_count);
+void published_free(struct published *state); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(published, published_free)
+
+/* Takes in an accepted message. The cursor is the caller's to move. */
+void published_fold(struct published *state, int partition, const struct message *message);
+
+enum novelty { POSITION_NEW, POSITION_PUBLISHED, POSITION_CONTRADICTED /* another record was published from there */ };
+enum novelty published_compare(const struct published *state, int partition, const struct position *position);
+bool published_any_change(const struct published *state);
+
+/* The units with changes that nobody has settled, oldest first. The array borrows them. */
+GPtrArray *published_unsettled(const struct published *state);
+json_t *open_unit_report(const struct published *state, const struct open_unit *unit);
+
+json_t *published_to_json(const struct published *state);
+struct published *published_from_json(const json_t *saved, int partition_count, struct error *err);

@@ -1,0 +1,33 @@
+/* The one writer of a CDC topic's captured messages. It numbers them, places them, and drops those that the topic
+ * already has, so a source may be read again from any restart point. */
+#pragma once
+#include "capture/published.h"
+#include "queue/queue.h"
+
+typedef struct publisher publisher;
+
+/* Creates the topic if need be, takes it over from any other capture, and recovers what it holds. */
+publisher *publisher_open(queue *handle, const char *topic, int partitions, struct error *err);
+void publisher_close(publisher *out); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(publisher, publisher_close)
+
+const struct published *publisher_state(const publisher *out);
+
+struct publish_counts {
+    int64_t changes, commits, rollbacks;
+};
+/* What this process has published. */
+struct publish_counts publisher_counts(const publisher *out);
+
+/* Takes a change or a marker as source_next gives it. */
+bool publisher_put(publisher *out, struct message *message, struct error *err);
+/* Records a loss in every partition. `sources` lists what it touches, or is NULL for everything. */
+bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct error *err);
+
+bool publisher_send(publisher *out, struct error *err);
+
+/* Each of these makes all durable, and fails if another capture has taken over. */
+bool publisher_flush(publisher *out, struct error *err);
+bool publisher_heartbeat(publisher *out, struct error *err);
+/* `reader` comes back as publisher_state()->reader after a restart. */
+bool publisher_restart_point(publisher *out, json_t *reader, struct error *err);

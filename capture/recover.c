@@ -1,0 +1,141 @@
+/* A restart point is written only after a flush in which its writer met no newer epoch. So it is true as of the
+ * offsets that it records, even if it landed behind a successor's claim, and any one of them is a sound start. */
+#include "capture/recover.h"
+
+#include <inttypes.h>
+
+/* Joins the pieces of restart points. A successor's messages may lie between them. */
+struct pieces {
+    struct buffer text;
+    int64_t epoch;
+    int32_t next;
+};
+
+/* The restart point that this message completes, if any. The caller owns it. */
+static json_t *join_piece(struct pieces *pieces, const struct message *message)
+{
+    if (message->kind != MESSAGE_RESTART || message->epoch < pieces->epoch)
+        return NULL;
+    if (message->note.piece == 0) {
+        pieces->text.length = 0;
+        pieces->epoch = message->epoch;
+        pieces->next = 0;
+    }
+    if (message->epoch != pieces->epoch || message->note.piece != pieces->next)
+        return NULL;
+    buffer_append(&pieces->text, message->note.text.data, message->note.text.length);
+    return ++pieces->next == message->note.pieces ? json_from_bytes(buffer_bytes(&pieces->text)) : NULL;
+}
+
+bool scan_partition(queue *handle, const char *topic, int partition, struct offsets range, record_visitor visit,
+                    void *context, struct error *err)
+{
+    if (range.first == range.end)
+        return true;
+    g_autoptr(queue_reader) reader = queue_reader_open(handle, topic, partition, range.first, err);
+    if (reader == NULL)
+        return false;
+    struct queue_record record;
+    enum queue_step step;
+    while ((step = queue_read_until(reader, range.end, &record, err)) == QUEUE_RECORD) {
+        if (!visit(context, &record, err))
+            return error_add_context(err, "at offset %" PRId64 " of topic \"%s\" partition %d", record.offset, topic,
+                                     partition);
+    }
+    return step == QUEUE_NOTHING;
+}
+
+struct search {
+    struct pieces pieces;
+    json_t *found;
+};
+
+static bool look_for_restart_point(void *context, const struct queue_record *record, struct error *err)
+{
+    struct search *search = context;
+    struct message message;
+    if (!message_decode(record->value, &message, err))
+        return false;
+    json_t *point = join_piece(&search->pieces, &message);
+    if (point != NULL) {
+        json_decref(search->found);
+        search->found = point;
+    }
+    return true;
+}
+
+static struct published *last_restart_point(queue *handle, const char *topic, int partitions, struct error *err)
+{
+    struct offsets held;
+    if (!queue_offsets(handle, topic, 0, &held, err))
+        return NULL;
+    for (int64_t window = 256;; window *= 16) {
+        struct offsets range = {MAX(held.first, held.end - window), held.end};
+        struct search search = {0};
+        bool scanned = scan_partition(handle, topic, 0, range, look_for_restart_point, &search, err);
+        g_autoptr(json_t) found = search.found;
+        buffer_free(&search.pieces.text);
+        if (!scanned)
+            return NULL;
+        if (found != NULL)
+            return published_from_json(found, partitions, err);
+        if (range.first == 0)
+            return published_new(partitions);
+        if (range.first == held.first) {
+            error_set(err, ERROR_DAMAGED,
+                      "topic \"%s\" no longer holds capture's restart point: offsets 0 to %" PRId64 " were removed",
+                      topic, held.first - 1);
+            error_set_hint(err, "Capture was down for longer than the topic's retention. Give the pipeline a new name "
+                                "and empty tables, and capture the logs again.");
+            return NULL;
+        }
+    }
+}
+
+struct replay {
+    struct published *state;
+    int partition;
+    struct pieces pieces;
+    int64_t heard;
+};
+
+static bool replay_record(void *context, const struct queue_record *record, struct error *err)
+{
+    struct replay *replay = context;
+    struct published *state = replay->state;
+    struct message message;
+    enum stream_verdict verdict =
+        stream_admit(&state->partitions[replay->partition].cursor, record->offset, record->value, &message, err);
+    if (verdict != STREAM_ACCEPT)
+        return verdict == STREAM_SKIP;
+    published_fold(state, replay->partition, &message);
+    if (message.sequence != NO_SEQUENCE)
+        replay->heard = MAX(replay->heard, record->time);
+    g_autoptr(json_t) point = join_piece(&replay->pieces, &message);
+    if (point != NULL) {
+        json_decref(state->reader);
+        state->reader = json_incref(json_object_get(point, "reader"));
+    }
+    return true;
+}
+
+struct published *recover_published(queue *handle, const char *topic, int64_t *heard, struct error *err)
+{
+    int partitions = 0;
+    if (!queue_count_partitions(handle, topic, &partitions, err))
+        return NULL;
+    g_autoptr(published) state = partitions > 0 ? last_restart_point(handle, topic, partitions, err) : published_new(1);
+    struct replay replay = {.state = state};
+    bool sound = state != NULL;
+    for (; sound && replay.partition < partitions; replay.partition++) {
+        struct offsets held;
+        sound = queue_offsets(handle, topic, replay.partition, &held, err) &&
+                scan_partition(handle, topic, replay.partition,
+                               (struct offsets){state->partitions[replay.partition].cursor.next_offset, held.end},
+                               replay_record, &replay, err);
+    }
+    buffer_free(&replay.pieces.text);
+    if (heard != NULL)
+        *heard = replay.heard;
+    return sound ? g_steal_pointer(&state) : NULL;
+}
