@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/bytes.h"
+#include "base/clock.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
@@ -32,6 +33,12 @@ static inline json_t *json_of_hex(struct bytes bytes)
         return json_null();
     g_autofree char *text = bytes_to_hex(bytes, SIZE_MAX);
     return json_string(text);
+}
+
+/* Null for 0, which stands for never. */
+static inline json_t *json_of_time(int64_t time)
+{
+    return time != 0 ? json_string(time_format(time).text) : json_null();
 }
 
 /* NULL if the text is not JSON. */

@@ -19,7 +19,9 @@ bool capture_run(const struct capture_settings *settings, struct error *err);
 
 /* These work from the queue alone, with or without a capture running. The caller owns what they return. */
 
-/* An object for `status`, whose `units` is an array of those open or in doubt, oldest first. */
+/* An object for `status`. */
 json_t *capture_report(queue *handle, const char *topic, struct error *err);
-/* Publishes an operator's commit or rollback of such a unit, and returns its entry in `units`. */
+/* An array of the units that are open or in doubt, oldest first. */
+json_t *capture_list_units(queue *handle, const char *topic, struct error *err);
+/* Publishes an operator's commit or rollback of such a unit, and returns its entry. */
 json_t *capture_settle_unit(queue *handle, const char *topic, const char *id, enum outcome outcome, struct error *err);

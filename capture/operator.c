@@ -1,13 +1,7 @@
 /* What an operator sees of capture, and closing a unit by hand. */
 #include "capture/capture.h"
 
-#include "base/clock.h"
 #include "capture/recover.h"
-
-static json_t *time_or_null(int64_t time)
-{
-    return time != 0 ? json_string(time_format(time).text) : json_null();
-}
 
 json_t *capture_report(queue *handle, const char *topic, struct error *err)
 {
@@ -16,13 +10,33 @@ json_t *capture_report(queue *handle, const char *topic, struct error *err)
     if (state == NULL)
         return NULL;
     g_autoptr(GPtrArray) unsettled = published_unsettled(state);
+    int in_doubt = 0;
+    for (guint i = 0; i < unsettled->len; i++)
+        in_doubt += open_unit_rest(state, unsettled->pdata[i]).in_doubt;
+    json_t *waiting = json_object_get(state->reader, "waiting");
+    return json_pack("{so so so sO si si sO?}", "last_heard", json_of_time(heard), "published_through",
+                     json_of_time(state->order_time), "waiting", waiting != NULL ? json_incref(waiting) : json_array(),
+                     "gaps", state->gaps, "open_units", (int)unsettled->len - in_doubt, "in_doubt_units", in_doubt,
+                     "captured", json_object_get(state->reader, "captured"));
+}
+
+static json_t *unit_report(const struct published *state, const struct open_unit *unit)
+{
+    struct share rest = open_unit_rest(state, unit);
+    return json_pack("{so ss sI so}", "id", json_of_text(unit->id), "state", rest.in_doubt ? "in-doubt" : "open",
+                     "changes", (json_int_t)rest.changes, "since", json_of_time(unit->began));
+}
+
+json_t *capture_list_units(queue *handle, const char *topic, struct error *err)
+{
+    g_autoptr(published) state = recover_published(handle, topic, NULL, err);
+    if (state == NULL)
+        return NULL;
+    g_autoptr(GPtrArray) unsettled = published_unsettled(state);
     json_t *units = json_array();
     for (guint i = 0; i < unsettled->len; i++)
-        json_array_append_new(units, open_unit_report(state, unsettled->pdata[i]));
-    json_t *waiting = json_object_get(state->reader, "waiting");
-    return json_pack("{so so so sO so sO?}", "last_heard", time_or_null(heard), "published_through",
-                     time_or_null(state->order_time), "waiting", waiting != NULL ? json_incref(waiting) : json_array(),
-                     "gaps", state->gaps, "units", units, "captured", json_object_get(state->reader, "captured"));
+        json_array_append_new(units, unit_report(state, unsettled->pdata[i]));
+    return units;
 }
 
 static bool write_markers(queue_writer *writer, const struct published *state, const struct open_unit *unit,
@@ -54,12 +68,11 @@ json_t *capture_settle_unit(queue *handle, const char *topic, const char *id, en
         return NULL;
     struct bytes wanted = bytes_of_text(id);
     const struct open_unit *unit = g_hash_table_lookup(state->units, &wanted);
-    g_autoptr(GPtrArray) unsettled = published_unsettled(state);
-    if (unit == NULL || !g_ptr_array_find(unsettled, unit, NULL)) {
+    if (unit == NULL || open_unit_rest(state, unit).changes == 0) {
         error_set(err, ERROR_CONFIG, "no unit \"%s\" is open or in doubt", id);
         error_set_hint(err, "Run \"ironwake uow list\" for those that are.");
         return NULL;
     }
     g_autoptr(queue_writer) writer = queue_writer_open(handle, topic, state->partition_count, err);
-    return writer != NULL && write_markers(writer, state, unit, outcome, err) ? open_unit_report(state, unit) : NULL;
+    return writer != NULL && write_markers(writer, state, unit, outcome, err) ? unit_report(state, unit) : NULL;
 }

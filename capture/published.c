@@ -1,7 +1,5 @@
 #include "capture/published.h"
 
-#include "base/clock.h"
-
 #define RESTART_POINT_VERSION 1
 #define GAPS_KEPT 100
 
@@ -122,8 +120,7 @@ bool published_any_change(const struct published *state)
     return false;
 }
 
-/* The unit's shares added up, with `changes` counting only those not settled. */
-static struct share unsettled_total(const struct published *state, const struct open_unit *unit)
+struct share open_unit_rest(const struct published *state, const struct open_unit *unit)
 {
     struct share total = {0};
     for (const struct share *share = unit->shares; share < unit->shares + state->partition_count; share++) {
@@ -146,18 +143,11 @@ GPtrArray *published_unsettled(const struct published *state)
     GHashTableIter each;
     g_hash_table_iter_init(&each, state->units);
     for (gpointer unit; g_hash_table_iter_next(&each, NULL, &unit);) {
-        if (unsettled_total(state, unit).changes > 0)
+        if (open_unit_rest(state, unit).changes > 0)
             g_ptr_array_add(units, unit);
     }
     g_ptr_array_sort(units, compare_age);
     return units;
-}
-
-json_t *open_unit_report(const struct published *state, const struct open_unit *unit)
-{
-    struct share total = unsettled_total(state, unit);
-    return json_pack("{so ss sI ss}", "id", json_of_text(unit->id), "state", total.in_doubt ? "in-doubt" : "open",
-                     "changes", (json_int_t)total.changes, "since", time_format(unit->began).text);
 }
 
 static json_t *partition_to_json(const struct published_partition *partition)

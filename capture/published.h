@@ -50,7 +50,8 @@ bool published_any_change(const struct published *state);
 
 /* The units with changes that nobody has settled, oldest first. The array borrows them. */
 GPtrArray *published_unsettled(const struct published *state);
-json_t *open_unit_report(const struct published *state, const struct open_unit *unit);
+/* The unit's shares added up, with `changes` counting only those not settled. */
+struct share open_unit_rest(const struct published *state, const struct open_unit *unit);
 
 json_t *published_to_json(const struct published *state);
 struct published *published_from_json(const json_t *saved, int partition_count, struct error *err);

@@ -1,0 +1,52 @@
+/* How far one partition has been applied, and what became of its changes. Stored as JSON in the target. Pure. */
+#pragma once
+#include "queue/stream.h"
+
+enum count {
+    /* Each change to a mapping's source ends up in one of these. */
+    COUNT_INSERTED,
+    COUNT_UPDATED,
+    COUNT_DELETED,
+    COUNT_ROLLED_BACK,
+    COUNT_FILTERED,
+    COUNT_SUPERSEDED,
+    COUNT_DIVERTED,
+    COUNT_SPILLED,
+    COUNT_DISCARDED,
+    COUNT_PARKED,
+    /* These are on top. */
+    COUNT_CONFLICTS,
+    COUNT_MENDED,
+    COUNT_KINDS,
+};
+extern const char *const count_names[COUNT_KINDS];
+
+struct tally {
+    int64_t counts[COUNT_KINDS];
+    char *needs_load; /* why the table may differ from its source; NULL while nothing says so */
+};
+
+typedef struct checkpoint {
+    struct stream_cursor cursor;
+    int partitions;
+    int64_t last_commit_offset, last_commit_time; /* 0 before the first */
+    int64_t unmapped;                             /* committed changes that no mapping wanted */
+    const char *const *names;                     /* of the mappings; borrowed */
+    struct tally *tallies;
+    size_t mapping_count;
+} checkpoint;
+
+/* `text` is empty for a partition that has none yet. A mapping that it does not know, when changes have gone by, needs
+ * a load. On failure, still clear `point`. */
+bool checkpoint_read(struct checkpoint *point, struct bytes text, const char *const *names, size_t mapping_count,
+                     struct error *err);
+void checkpoint_clear(struct checkpoint *point);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(checkpoint, checkpoint_clear)
+
+json_t *checkpoint_to_json(const struct checkpoint *point);
+/* Adds to a count in the JSON form, for what is known only once the rows are written. */
+void checkpoint_json_count(json_t *point, const char *mapping, enum count count, int64_t more);
+
+/* The first reason stands. True if this is it. */
+bool tally_needs_load(struct tally *tally, const char *reason);
+int64_t tally_applied(const struct tally *tally);

@@ -1,0 +1,159 @@
+#include "apply/engine.h"
+
+#include <unistd.h>
+
+#include "apply/session.h"
+#include "base/clock.h"
+#include "base/outage.h"
+#include "base/shutdown.h"
+
+#define MESSAGES_BETWEEN_LOOKS 256
+#define SHOW_INTERVAL (250 * MILLISECOND)
+#define NO_END INT64_MAX
+
+struct engine {
+    const struct apply_settings *settings;
+    struct engine_progress *progress;
+    queue *queue;
+    struct state_owner owner;
+    struct search search;
+    struct outage outage;
+    int64_t end;            /* the offset to stop at */
+    int64_t applied_before; /* by earlier runs; -1 until known */
+    int64_t shown_offset, shown_at;
+};
+
+static void show_progress(struct engine *engine, session *work, queue_reader *reader)
+{
+    const struct checkpoint *point = session_checkpoint(work);
+    int64_t applied = 0;
+    for (size_t i = 0; i < point->mapping_count; i++)
+        applied += tally_applied(&point->tallies[i]);
+    if (engine->applied_before < 0)
+        engine->applied_before = applied;
+    int64_t committed = session_committed_offset(work);
+    engine->progress->applied = applied - engine->applied_before;
+    engine->progress->backlog = queue_reader_backlog(reader).end - committed;
+    engine->progress->open_units = (int64_t)session_open_units(work);
+    engine->shown_at = g_get_monotonic_time();
+    if (committed != engine->shown_offset) {
+        if (engine->shown_offset >= 0)
+            outage_end(&engine->outage);
+        queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
+    }
+    engine->shown_offset = committed;
+}
+
+static bool learn_end(struct engine *engine, struct error *err)
+{
+    struct offsets held;
+    if (engine->end != NO_END || engine->settings->finish == NULL || !*engine->settings->finish)
+        return true;
+    if (!queue_offsets(engine->queue, engine->settings->topic, engine->owner.partition, &held, err))
+        return false;
+    engine->end = held.end;
+    return true;
+}
+
+static enum queue_step next_record(struct engine *engine, session *work, queue_reader *reader, bool starved,
+                                   struct queue_record *record, struct error *err)
+{
+    if (!starved)
+        return queue_read(reader, 0, record, err);
+    if (session_is_busy(work))
+        return queue_read(reader, MILLISECOND, record, err);
+    if (engine->end != NO_END)
+        return queue_read_until(reader, engine->end, record, err);
+    return queue_read(reader, (engine->settings->finish != NULL ? 10 : 100) * MILLISECOND, record, err);
+}
+
+/* What was read before the queue failed is sound, and is committed. */
+static bool keep_what_was_read(session *work, struct error *err)
+{
+    struct error earlier;
+    if (!session_finish(work, &earlier))
+        *err = earlier;
+    return false;
+}
+
+static bool drain(struct engine *engine, session *work, queue_reader *reader, struct error *err)
+{
+    bool starved = false;
+    for (uint64_t count = 0; queue_reader_backlog(reader).first < engine->end; count++) {
+        if (starved || count % MESSAGES_BETWEEN_LOOKS == 0) {
+            if (shutdown_requested())
+                break;
+            bool caught_up = starved && queue_reader_backlog(reader).first == queue_reader_backlog(reader).end;
+            if (!session_tend(work, caught_up, err) || !learn_end(engine, err))
+                return false;
+            if (g_get_monotonic_time() - engine->shown_at >= SHOW_INTERVAL)
+                show_progress(engine, work, reader);
+        }
+        struct queue_record record;
+        enum queue_step step = next_record(engine, work, reader, starved, &record, err);
+        if (step == QUEUE_FAILED)
+            return keep_what_was_read(work, err);
+        starved = step == QUEUE_NOTHING;
+        if (!starved && !session_take(work, &record, err))
+            return false;
+    }
+    return session_finish(work, err);
+}
+
+enum attempt { ATTEMPT_DONE, ATTEMPT_AGAIN, ATTEMPT_FAILED };
+
+static enum attempt after_failure(struct engine *engine, struct error *err)
+{
+    if (outage_wait(&engine->outage, err))
+        return ATTEMPT_AGAIN;
+    return err->kind == ERROR_OUTAGE && shutdown_requested() ? ATTEMPT_DONE : ATTEMPT_FAILED;
+}
+
+static enum attempt attempt(struct engine *engine, bool first, struct error *err)
+{
+    struct target *handle = target_open(engine->settings->target, true, err);
+    /* A target that was never reached is more likely misnamed than down. */
+    if (handle == NULL && first)
+        return ATTEMPT_FAILED;
+    g_autoptr(session) work =
+        handle != NULL ? session_open(engine->settings, handle, &engine->owner, &engine->search, err) : NULL;
+    if (work == NULL)
+        return after_failure(engine, err);
+    g_autoptr(queue_reader) reader = queue_reader_open(engine->queue, engine->settings->topic, engine->owner.partition,
+                                                       session_checkpoint(work)->cursor.next_offset, err);
+    if (reader == NULL)
+        return ATTEMPT_FAILED;
+    show_progress(engine, work, reader);
+    bool drained = drain(engine, work, reader, err);
+    show_progress(engine, work, reader);
+    if (drained)
+        return ATTEMPT_DONE;
+    struct stretch suspects = session_suspects(work);
+    g_clear_pointer(&work, session_close);
+    if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
+        return after_failure(engine, err);
+    return search_narrow(&engine->search, suspects) ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
+}
+
+bool engine_run(const struct apply_settings *settings, int partition, struct engine_progress *progress,
+                struct error *err)
+{
+    struct queue_use use = {.writes = true, .patience = settings->patience, .group = settings->pipeline};
+    g_autoptr(queue) handle = queue_open(settings->queue, use, err);
+    if (handle == NULL || !queue_ensure_topic(handle, settings->topic, settings->partitions, RETAIN_A_WEEK, err))
+        return false;
+    g_autofree char *writer =
+        g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());
+    struct engine engine = {.settings = settings,
+                            .progress = progress,
+                            .queue = handle,
+                            .owner = {settings->pipeline, partition, writer, 0},
+                            .outage.patience = settings->patience,
+                            .end = NO_END,
+                            .applied_before = -1,
+                            .shown_offset = -1};
+    enum attempt outcome = ATTEMPT_AGAIN;
+    for (bool first = true; outcome == ATTEMPT_AGAIN; first = false)
+        outcome = attempt(&engine, first, err);
+    return outcome == ATTEMPT_DONE;
+}

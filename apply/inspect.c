@@ -1,0 +1,100 @@
+/* Looking at a target without changing it. */
+#include "apply/apply.h"
+
+#include "apply/lane.h"
+#include "apply/state.h"
+#include "base/clock.h"
+
+bool apply_check(const struct target_settings *settings, struct mapping *const *mappings, size_t mapping_count,
+                 struct error *err)
+{
+    g_autoptr(target) handle = target_open(settings, false, err);
+    bool fits = handle != NULL;
+    for (size_t i = 0; fits && i < mapping_count; i++) {
+        struct lane lane;
+        enum table_state state;
+        fits = lane_init(&lane, mappings[i], err) &&
+               (mappings[i]->address_unknown || handle->ops->open_table(handle, &lane.table, false, &state, err));
+        lane_clear(&lane);
+    }
+    return fits;
+}
+
+static void add_checkpoint(struct checkpoint *total, const struct checkpoint *point)
+{
+    total->unmapped += point->unmapped;
+    total->last_commit_time = MAX(total->last_commit_time, point->last_commit_time);
+    for (size_t i = 0; i < total->mapping_count; i++) {
+        for (int count = 0; count < COUNT_KINDS; count++)
+            total->tallies[i].counts[count] += point->tallies[i].counts[count];
+        tally_needs_load(&total->tallies[i], point->tallies[i].needs_load);
+    }
+}
+
+static json_t *tally_report(const struct tally *tally)
+{
+    json_t *report = json_pack("{ss sb ss* sI}", "state", "active", "needs_load", tally->needs_load != NULL,
+                               "needs_load_because", tally->needs_load, "applied", (json_int_t)tally_applied(tally));
+    for (int count = 0; count < COUNT_KINDS; count++)
+        json_object_set_new(report, count_names[count], json_integer(tally->counts[count]));
+    return report;
+}
+
+struct inspection {
+    const struct apply_settings *settings;
+    queue *queue;
+    struct target *target;
+    bool has_state;
+    int topic_partitions;
+    struct checkpoint total;
+    int64_t behind;
+};
+
+static json_t *inspect_partition(struct inspection *seen, int partition, struct error *err)
+{
+    const struct apply_settings *settings = seen->settings;
+    g_auto(buffer) saved = {0};
+    g_auto(checkpoint) point = {0};
+    struct offsets held = {0};
+    if ((seen->has_state && !state_read_checkpoint(seen->target, settings->pipeline, partition, &saved, err)) ||
+        !checkpoint_read(&point, buffer_bytes(&saved), seen->total.names, settings->mapping_count, err) ||
+        (partition < seen->topic_partitions && !queue_offsets(seen->queue, settings->topic, partition, &held, err)))
+        return NULL;
+    add_checkpoint(&seen->total, &point);
+    seen->behind += MAX(held.end - point.cursor.next_offset, 0);
+    return json_pack("{si sI sI}", "partition", partition, "next_offset", (json_int_t)point.cursor.next_offset,
+                     "end_offset", (json_int_t)held.end);
+}
+
+static json_t *inspect(struct inspection *seen, struct error *err)
+{
+    g_autoptr(json_t) partitions = json_array();
+    for (int i = 0; i < seen->settings->partitions; i++) {
+        if (json_array_append_new(partitions, inspect_partition(seen, i, err)) != 0)
+            return NULL;
+    }
+    const struct checkpoint *total = &seen->total;
+    json_t *mappings = json_object();
+    for (size_t i = 0; i < total->mapping_count; i++)
+        json_object_set_new(mappings, total->names[i], tally_report(&total->tallies[i]));
+    return json_pack("{so s{so sI sI sO}}", "mappings", mappings, "apply", "applied_through",
+                     json_of_time(total->last_commit_time), "messages_behind", (json_int_t)seen->behind, "unmapped",
+                     (json_int_t)total->unmapped, "partitions", partitions);
+}
+
+json_t *apply_report(const struct apply_settings *settings, queue *handle, struct error *err)
+{
+    g_autoptr(target) database = target_open(settings->target, false, err);
+    struct inspection seen = {.settings = settings, .queue = handle, .target = database};
+    if (database == NULL || !state_open(database, false, &seen.has_state, err) ||
+        !queue_count_partitions(handle, settings->topic, &seen.topic_partitions, err))
+        return NULL;
+    g_autofree const char **names = g_new(const char *, settings->mapping_count);
+    for (size_t i = 0; i < settings->mapping_count; i++)
+        names[i] = settings->mappings[i]->name;
+    json_t *report = checkpoint_read(&seen.total, (struct bytes){0}, names, settings->mapping_count, err)
+                         ? inspect(&seen, err)
+                         : NULL;
+    checkpoint_clear(&seen.total);
+    return report;
+}

@@ -1,0 +1,307 @@
+#include "apply/session_parts.h"
+
+#include <inttypes.h>
+
+#include "base/avro_binary.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+/* The partitions share these. Two batches exist at a time. */
+#define BATCH_BYTES ((size_t)48 * 1024 * 1024)
+#define OPEN_UNIT_BYTES ((size_t)24 * 1024 * 1024)
+#define BATCH_CHANGES 250000
+/* How long messages that change no row may wait for their checkpoint while more keep coming. */
+#define CHECKPOINT_INTERVAL (2 * SECOND)
+
+static size_t share_of(const session *work, size_t bytes)
+{
+    return MAX(bytes / (size_t)work->settings->partitions, (size_t)4 * 1024 * 1024);
+}
+
+bool session_batch_reaches(const session *work, int quarters)
+{
+    return work->filled.changes * 4 >=
+               search_batch_limit(work->search, work->place.commit_offset, BATCH_CHANGES) * quarters ||
+           batch_size(work->filling) * 4 >= share_of(work, BATCH_BYTES) * (size_t)quarters;
+}
+
+bool session_await(session *work, struct error *err)
+{
+    if (writer_wait(work->writer, err))
+        return true;
+    work->suspects = work->written;
+    return false;
+}
+
+static void store_chunk(void *context, struct bytes unit, int64_t chunk, struct bytes data)
+{
+    session *work = context;
+    struct row_change change = state_chunk_change(work->owner, unit, chunk, data, &work->cells);
+    batch_add(work->filling, work->settings->mapping_count, false, &change);
+}
+
+static bool fetch_chunk(void *context, struct bytes unit, int64_t chunk, struct buffer *data, struct error *err)
+{
+    session *work = context;
+    return session_await(work, err) && state_read_chunk(work->target, work->owner, unit, chunk, data, err);
+}
+
+static bool submit(session *work, bool commits, struct error *err)
+{
+    if (!session_await(work, err))
+        return false;
+    struct parcel parcel = {.rows = work->filling, .name_conflicts = search_covers_change(work->search, work->place)};
+    if (commits) {
+        assembler_save(work->units, share_of(work, OPEN_UNIT_BYTES) / 2);
+        parcel.checkpoint = checkpoint_to_json(&work->point);
+        parcel.next_offset = work->submitted_offset = work->point.cursor.next_offset;
+        work->submitted_at = g_get_monotonic_time();
+    }
+    writer_submit(work->writer, parcel);
+    work->part_written = !commits;
+    work->filling = work->writing;
+    work->writing = parcel.rows;
+    /* A deferred constraint fails at the commit, though that may bring no rows of its own. */
+    if (work->filled.changes > 0)
+        work->written = work->filled;
+    work->filled = (struct stretch){0};
+    batch_reset(work->filling);
+    return true;
+}
+
+bool session_write_part(session *work, struct error *err)
+{
+    return submit(work, false, err);
+}
+
+static bool has_rows(const session *work)
+{
+    return work->filled.changes > 0 || work->part_written;
+}
+
+static bool has_news(const session *work)
+{
+    return work->submitted_offset != work->point.cursor.next_offset;
+}
+
+bool session_is_busy(session *work)
+{
+    return has_news(work) || !writer_is_idle(work->writer);
+}
+
+bool session_finish(session *work, struct error *err)
+{
+    return (!has_news(work) || submit(work, true, err)) && session_await(work, err);
+}
+
+bool session_tend(session *work, bool starved, struct error *err)
+{
+    if (!writer_is_idle(work->writer))
+        return true;
+    if (has_news(work) &&
+        (starved || has_rows(work) || g_get_monotonic_time() - work->submitted_at >= CHECKPOINT_INTERVAL))
+        return submit(work, true, err);
+    return session_await(work, err);
+}
+
+void session_needs_load(session *work, size_t mapping, const char *reason)
+{
+    if (tally_needs_load(&work->point.tallies[mapping], reason))
+        log_warning("mapping \"%s\" needs a load: %s", work->names[mapping], reason);
+}
+
+static bool lists_source(const json_t *sources, const char *source)
+{
+    size_t index;
+    const json_t *name;
+    json_array_foreach (sources, index, name) {
+        if (g_strcmp0(json_string_value(name), source) == 0)
+            return true;
+    }
+    return sources == NULL;
+}
+
+static bool take_gap(session *work, const struct note *note, struct error *err)
+{
+    /* A table is strict or lenient for a whole batch. */
+    if (work->filled.changes > 0 && !session_write_part(work, err))
+        return false;
+    g_autoptr(json_t) gap = json_from_bytes(note->text);
+    for (size_t i = 0; i < work->settings->mapping_count; i++) {
+        if (lists_source(json_object_get(gap, "sources"), work->lanes[i].mapping->source))
+            session_needs_load(work, i, json_member_text(gap, "what"));
+    }
+    return true;
+}
+
+static bool take_message(session *work, const struct message *message, const struct queue_record *record,
+                         struct error *err)
+{
+    if (message->kind == MESSAGE_GAP)
+        return take_gap(work, &message->note, err);
+    if (message->kind == MESSAGE_RECYCLED)
+        return error_set(err, ERROR_DAMAGED, "found a recycled change, but this pipeline has diverted none");
+    if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
+        return true;
+    if (message->kind == MESSAGE_MARKER && message->marker.outcome == OUTCOME_COMMIT) {
+        work->point.last_commit_offset = record->offset;
+        work->point.last_commit_time = message->marker.order_time;
+    }
+    return assembler_add(work->units, message, record->value, record->offset, err);
+}
+
+static bool take_record(session *work, const struct queue_record *record, bool singly, struct error *err)
+{
+    struct message message;
+    enum stream_verdict verdict = stream_admit(&work->point.cursor, record->offset, record->value, &message, err);
+    if (verdict == STREAM_FAILED || (verdict == STREAM_ACCEPT && !take_message(work, &message, record, err)))
+        return false;
+    if (singly && has_rows(work))
+        return session_finish(work, err);
+    bool full = work->part_written || session_batch_reaches(work, 4) ||
+                assembler_size(work->units) >= share_of(work, OPEN_UNIT_BYTES);
+    return !full || submit(work, true, err);
+}
+
+bool session_take(session *work, const struct queue_record *record, struct error *err)
+{
+    /* All that came before the unit at fault is committed first. */
+    if (work->search->single.changes > 0 && record->offset == work->search->single.first.commit_offset &&
+        !session_finish(work, err))
+        return false;
+    work->place = (struct place){record->offset, 0};
+    bool singly = search_covers_offset(work->search, record->offset);
+    if (take_record(work, record, singly, err))
+        return true;
+    return singly && err->kind != ERROR_OUTAGE &&
+           error_add_context(err, "at offset %" PRId64 " of topic \"%s\" partition %d; every unit before it is applied",
+                             record->offset, work->settings->topic, work->owner->partition);
+}
+
+struct stretch session_suspects(const session *work)
+{
+    return work->suspects.changes > 0 ? work->suspects : (struct stretch){work->place, work->place.commit_offset, 1};
+}
+
+bool session_open_table(session *work, size_t mapping, struct error *err)
+{
+    enum table_state state;
+    if (!work->target->ops->open_table(work->target, &work->lanes[mapping].table, true, &state, err))
+        return false;
+    work->table_open[mapping] = true;
+    if (state == TABLE_CREATED && tally_applied(&work->point.tallies[mapping]) > 0) {
+        session_needs_load(work, mapping, "its table was missing, and was created empty");
+        work->submitted_offset = -1;
+    }
+    return true;
+}
+
+static bool open_lanes(session *work, struct error *err)
+{
+    size_t count = work->settings->mapping_count;
+    g_autofree const struct table **tables = g_new(const struct table *, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        const struct mapping *mapping = work->settings->mappings[i];
+        if (!lane_init(&work->lanes[i], mapping, err) ||
+            (!mapping->address_unknown && !session_open_table(work, i, err)))
+            return false;
+        tables[i] = &work->lanes[i].table;
+    }
+    tables[count] = &state_units_table;
+    work->filling = batch_new(tables, count + 1);
+    work->writing = batch_new(tables, count + 1);
+    return true;
+}
+
+static bool resume(session *work, struct state_owner *owner, struct error *err)
+{
+    const struct apply_settings *settings = work->settings;
+    g_auto(buffer) saved = {0};
+    bool exists;
+    if (!state_open(work->target, true, &exists, err) || !state_take_over(work->target, owner, &saved, err) ||
+        !checkpoint_read(&work->point, buffer_bytes(&saved), work->names, settings->mapping_count, err))
+        return false;
+    if (work->point.partitions != 0 && work->point.partitions != settings->partitions) {
+        error_set(err, ERROR_CONFIG, "the target was written from %d partition(s), but the pipeline now has %d",
+                  work->point.partitions, settings->partitions);
+        return error_set_hint(
+            err, "A key's new changes could overtake its old ones. Give the pipeline a new name and empty tables.");
+    }
+    work->point.partitions = settings->partitions;
+    work->resumed_at = work->submitted_offset = work->point.cursor.next_offset;
+    work->submitted_at = g_get_monotonic_time();
+    return true;
+}
+
+static bool restore_units(session *work, struct error *err)
+{
+    g_auto(buffer) saved = {0};
+    if (!state_read_units(work->target, work->owner, &saved, err))
+        return false;
+    for (struct avro_cursor in = avro_cursor_over(buffer_bytes(&saved)); in.at < in.end;) {
+        struct bytes id = avro_take_bytes(&in);
+        /* Chunks with no checkpoint are left over from before the state was reset. */
+        if (work->resumed_at == 0)
+            store_chunk(work, id, 0, (struct bytes){0});
+        struct bytes header = avro_take_bytes(&in);
+        if (work->resumed_at > 0 && !assembler_restore(work->units, id, header, err))
+            return false;
+    }
+    return true;
+}
+
+session *session_open(const struct apply_settings *settings, struct target *handle, struct state_owner *owner,
+                      const struct search *search, struct error *err)
+{
+    size_t count = settings->mapping_count;
+    g_autoptr(session) work = g_new(session, 1);
+    *work = (session){.settings = settings,
+                      .owner = owner,
+                      .search = search,
+                      .target = handle,
+                      .names = g_new(const char *, count),
+                      .lanes = g_new0(struct lane, count),
+                      .table_open = g_new0(bool, count),
+                      .routes = routes_new(settings->mappings, count)};
+    for (size_t i = 0; i < count; i++)
+        work->names[i] = settings->mappings[i]->name;
+    work->units = assembler_new((struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk});
+    work->writer = writer_start(handle, owner, work->names, count);
+    return resume(work, owner, err) && open_lanes(work, err) && restore_units(work, err) ? g_steal_pointer(&work)
+                                                                                         : NULL;
+}
+
+void session_close(session *work)
+{
+    if (work == NULL)
+        return;
+    writer_stop(work->writer);
+    target_close(work->target);
+    assembler_free(work->units);
+    batch_free(work->filling);
+    batch_free(work->writing);
+    for (size_t i = 0; i < work->settings->mapping_count; i++)
+        lane_clear(&work->lanes[i]);
+    checkpoint_clear(&work->point);
+    g_hash_table_unref(work->routes);
+    buffer_free(&work->cells);
+    g_free(work->table_open);
+    g_free(work->lanes);
+    g_free(work->names);
+    g_free(work);
+}
+
+const struct checkpoint *session_checkpoint(const session *work)
+{
+    return &work->point;
+}
+
+int64_t session_committed_offset(session *work)
+{
+    return MAX(writer_committed_offset(work->writer), work->resumed_at);
+}
+
+size_t session_open_units(const session *work)
+{
+    return assembler_count(work->units);
+}

@@ -1,0 +1,30 @@
+/* One connection's worth of applying one partition. It starts from the target's checkpoint, and after any failure it
+ * is thrown away whole: starting another is the only way to recover, so there is one path to get right. */
+#pragma once
+#include "apply/apply.h"
+#include "apply/search.h"
+#include "apply/state.h"
+
+typedef struct session session;
+
+/* Takes over the partition and the target's connection, and creates the tables that are missing. */
+session *session_open(const struct apply_settings *settings, struct target *handle, struct state_owner *owner,
+                      const struct search *search, struct error *err);
+void session_close(session *work); /* accepts NULL; rolls back what was not committed */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(session, session_close)
+
+const struct checkpoint *session_checkpoint(const session *work); /* as it will be at the next commit */
+int64_t session_committed_offset(session *work);
+size_t session_open_units(const session *work);
+
+bool session_take(session *work, const struct queue_record *record, struct error *err);
+
+/* Starts a commit if there is reason to and the target is free. `starved`: no message is waiting. */
+bool session_tend(session *work, bool starved, struct error *err);
+/* Whether a commit is under way or waits to start. */
+bool session_is_busy(session *work);
+/* Commits all that was taken, and waits for it. */
+bool session_finish(session *work, struct error *err);
+
+/* After a failure: the changes that it may lie in. */
+struct stretch session_suspects(const session *work);

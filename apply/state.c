@@ -1,0 +1,209 @@
+#include "apply/state.h"
+
+#include "base/avro_binary.h"
+
+// clang-format off
+#define TEXT(name) {name, COLUMN_TEXT, 0, 0}
+#define BIGINT(name) {name, COLUMN_NUMBER, MOST_INTEGER_DIGITS, 0}
+#define PARTITION_KEY TEXT("pipeline"), BIGINT("partition_number")
+#define WRITER BIGINT("writer_epoch"), TEXT("writer")
+#define UPDATED_AT {"updated_at", COLUMN_TIMESTAMP, 0, 0}
+#define VIEW(of, keys, columns_) {.name = of, .columns = columns_, .column_count = G_N_ELEMENTS(columns_), .key_count = keys}
+// clang-format on
+
+/* One table, seen by each statement with the columns that it matches and sets. */
+static const struct column whole_columns[] = {PARTITION_KEY, WRITER, TEXT("checkpoint"), UPDATED_AT};
+static const struct column stored_columns[] = {PARTITION_KEY, WRITER, TEXT("checkpoint")};
+static const struct column lock_columns[] = {PARTITION_KEY, UPDATED_AT};
+static const struct column fence_columns[] = {PARTITION_KEY, WRITER, UPDATED_AT};
+static const struct table whole = VIEW("ironwake_state", 2, whole_columns);
+static const struct table stored = VIEW("ironwake_state", 2, stored_columns);
+static const struct table lock = VIEW("ironwake_state", 2, lock_columns);
+static const struct table fence = VIEW("ironwake_state", 4, fence_columns);
+static const struct table progress = VIEW("ironwake_state", 4, stored_columns);
+enum { STORED_EPOCH = 2, STORED_WRITER, STORED_CHECKPOINT };
+
+static const struct column unit_columns[] = {
+    PARTITION_KEY, BIGINT("chunk"), TEXT("unit"), {"data", COLUMN_BYTES, 0, 0}};
+const struct table state_units_table = VIEW("ironwake_units", 4, unit_columns);
+enum { UNIT_ID = 3, UNIT_DATA };
+
+bool state_open(struct target *handle, bool create, bool *exists, struct error *err)
+{
+    static const struct table *const tables[] = {&whole, &stored, &lock, &fence, &progress, &state_units_table};
+    *exists = true;
+    for (size_t i = 0; *exists && i < G_N_ELEMENTS(tables); i++) {
+        enum table_state state;
+        if (!handle->ops->open_table(handle, tables[i], create, &state, err))
+            return false;
+        *exists = state != TABLE_MISSING;
+    }
+    return true;
+}
+
+static void put_partition(struct buffer *row, const char *pipeline, int partition)
+{
+    row_put_text(row, pipeline);
+    row_put_integer(row, partition);
+}
+
+static void put_owner(struct buffer *row, const struct state_owner *owner)
+{
+    put_partition(row, owner->pipeline, owner->partition);
+    row_put_integer(row, owner->epoch);
+    row_put_text(row, owner->writer);
+}
+
+static bool write_row(struct target *handle, const struct table *table, enum statement statement, struct buffer *row,
+                      int64_t *affected, struct error *err)
+{
+    const uint8_t *cells = row->data;
+    struct step step = {table, statement, table->key_count, &cells, 1, 0};
+    size_t done;
+    bool written = handle->ops->write(handle, &step, 1, &done, err);
+    *affected = step.affected;
+    row->length = 0;
+    return written;
+}
+
+static bool report_takeover(const struct state_owner *owner, struct error *err)
+{
+    error_set(err, ERROR_FAILED, "another apply engine has taken over partition %d of pipeline \"%s\"",
+              owner->partition, owner->pipeline);
+    return error_set_hint(err, "Nothing is lost or doubled. Run one apply engine for each pipeline.");
+}
+
+struct stored_row {
+    const char *our_writer;
+    bool is_ours;
+    int64_t epoch;
+    struct buffer *checkpoint;
+};
+
+static void take_stored_row(void *context, const struct value *values)
+{
+    struct stored_row *row = context;
+    row->epoch = (int64_t)values[STORED_EPOCH].number;
+    row->is_ours = row->our_writer != NULL && bytes_equal(values[STORED_WRITER].bytes, bytes_of_text(row->our_writer));
+    buffer_append(row->checkpoint, values[STORED_CHECKPOINT].bytes.data, values[STORED_CHECKPOINT].bytes.length);
+}
+
+static bool read_stored_row(struct target *handle, const char *pipeline, int partition, struct stored_row *found,
+                            struct error *err)
+{
+    g_auto(buffer) key = {0};
+    put_partition(&key, pipeline, partition);
+    return handle->ops->read(handle, &stored, key.data, stored.key_count, take_stored_row, found, err);
+}
+
+bool state_read_checkpoint(struct target *handle, const char *pipeline, int partition, struct buffer *checkpoint,
+                           struct error *err)
+{
+    return read_stored_row(handle, pipeline, partition, &(struct stored_row){.checkpoint = checkpoint}, err);
+}
+
+static bool lock_row(struct target *handle, const struct state_owner *owner, struct error *err)
+{
+    g_auto(buffer) row = {0};
+    int64_t affected;
+    put_owner(&row, &(struct state_owner){owner->pipeline, owner->partition, "", 0});
+    row_put_text(&row, "");
+    if (!write_row(handle, &stored, STATEMENT_INSERT_MISSING, &row, &affected, err)) {
+        /* Another engine made the row in the same moment. */
+        if (err->kind == ERROR_DATA)
+            err->kind = ERROR_OUTAGE;
+        return false;
+    }
+    put_partition(&row, owner->pipeline, owner->partition);
+    row_put_integer(&row, g_get_real_time());
+    return write_row(handle, &lock, STATEMENT_UPDATE, &row, &affected, err);
+}
+
+bool state_take_over(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err)
+{
+    struct stored_row found = {.our_writer = owner->writer, .checkpoint = checkpoint};
+    if (!lock_row(handle, owner, err) || !read_stored_row(handle, owner->pipeline, owner->partition, &found, err))
+        return false;
+    /* A lower epoch than ours is no successor's: the target was restored from a backup. */
+    if (owner->epoch > 0 && !found.is_ours && found.epoch >= owner->epoch)
+        return report_takeover(owner, err);
+    struct state_owner next = *owner;
+    next.epoch = MAX(found.epoch, owner->epoch) + 1;
+    g_auto(buffer) row = {0};
+    int64_t affected;
+    put_owner(&row, &next);
+    row_put_bytes(&row, buffer_bytes(checkpoint));
+    if (!write_row(handle, &stored, STATEMENT_UPDATE, &row, &affected, err) || !handle->ops->commit(handle, err))
+        return false;
+    *owner = next;
+    return true;
+}
+
+static bool update_as_writer(struct target *handle, const struct table *view, const struct state_owner *owner,
+                             struct buffer *row, struct error *err)
+{
+    int64_t affected;
+    return write_row(handle, view, STATEMENT_UPDATE, row, &affected, err) &&
+           (affected == 1 || report_takeover(owner, err));
+}
+
+bool state_begin(struct target *handle, const struct state_owner *owner, struct error *err)
+{
+    g_auto(buffer) row = {0};
+    put_owner(&row, owner);
+    row_put_integer(&row, g_get_real_time());
+    return update_as_writer(handle, &fence, owner, &row, err);
+}
+
+bool state_commit(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err)
+{
+    g_auto(buffer) row = {0};
+    g_autofree char *text = json_to_text(checkpoint);
+    put_owner(&row, owner);
+    row_put_text(&row, text);
+    return update_as_writer(handle, &progress, owner, &row, err) && handle->ops->commit(handle, err);
+}
+
+static void put_chunk_key(struct buffer *row, const struct state_owner *owner, struct bytes unit, int64_t chunk)
+{
+    put_partition(row, owner->pipeline, owner->partition);
+    row_put_integer(row, chunk);
+    row_put_bytes(row, unit);
+}
+
+struct row_change state_chunk_change(const struct state_owner *owner, struct bytes unit, int64_t chunk,
+                                     struct bytes data, struct buffer *cells)
+{
+    cells->length = 0;
+    put_chunk_key(cells, owner, unit, chunk);
+    if (data.data != NULL)
+        row_put_bytes(cells, data);
+    enum row_action action = data.data == NULL ? ROW_DELETE_IF_PRESENT : ROW_UPSERT;
+    return (struct row_change){action, buffer_bytes(cells), state_units_table.key_count};
+}
+
+static void take_chunk(void *data, const struct value *values)
+{
+    buffer_append(data, values[UNIT_DATA].bytes.data, values[UNIT_DATA].bytes.length);
+}
+
+bool state_read_chunk(struct target *handle, const struct state_owner *owner, struct bytes unit, int64_t chunk,
+                      struct buffer *data, struct error *err)
+{
+    g_auto(buffer) key = {0};
+    put_chunk_key(&key, owner, unit, chunk);
+    return handle->ops->read(handle, &state_units_table, key.data, state_units_table.key_count, take_chunk, data, err);
+}
+
+static void take_unit(void *units, const struct value *values)
+{
+    avro_put_bytes(units, values[UNIT_ID].bytes);
+    avro_put_bytes(units, values[UNIT_DATA].bytes);
+}
+
+bool state_read_units(struct target *handle, const struct state_owner *owner, struct buffer *units, struct error *err)
+{
+    g_auto(buffer) key = {0};
+    put_chunk_key(&key, owner, bytes_of_text(""), 0);
+    return handle->ops->read(handle, &state_units_table, key.data, UNIT_ID, take_unit, units, err);
+}

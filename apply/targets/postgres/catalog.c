@@ -1,0 +1,160 @@
+/* Creating PostgreSQL tables, and fitting columns to tables that exist. */
+#include "apply/targets/postgres/postgres.h"
+
+#include "apply/targets/sql.h"
+
+/* A domain counts as its base type. A cast names the type without its length, since an explicit cast to varchar(n)
+ * would cut a value short where an assignment refuses it. */
+static const char columns_sql[] =
+    "SELECT a.attname, b.oid, b.typmod, format_type(b.oid, -1), format_type(b.oid, b.typmod), a.attnum"
+    " FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid,"
+    " LATERAL (SELECT information_schema._pg_truetypid(a, t) AS oid, information_schema._pg_truetypmod(a, t) AS "
+    "typmod) b"
+    " WHERE a.attrelid = to_regclass(quote_ident($1)) AND a.attnum > 0 AND NOT a.attisdropped";
+enum { FOUND_NAME, FOUND_TYPE, FOUND_MODIFIER, FOUND_CAST, FOUND_FULL_TYPE, FOUND_NUMBER };
+
+static const char unique_indexes_sql[] =
+    "SELECT array_to_string((indkey::int2[])[0:indnkeyatts - 1], ' ') FROM pg_index"
+    " WHERE indrelid = to_regclass(quote_ident($1)) AND indisunique AND indisvalid AND indpred IS NULL";
+
+static void append_type(GString *sql, const struct column *column, bool in_key)
+{
+    if (column_is_integer(column))
+        g_string_append(sql, column->precision <= 9 ? "integer" : "bigint");
+    else if (column->type == COLUMN_NUMBER)
+        g_string_append_printf(sql, "numeric(%d,%d)", column->precision, column->scale);
+    else if (column->type == COLUMN_JSON)
+        g_string_append(sql, "jsonb");
+    else
+        g_string_append(sql, wire_type_of(column).name);
+    /* Comparing by bytes is much quicker than by a language's rules, and does not shift with the C library. */
+    if (in_key && column->type == COLUMN_TEXT)
+        g_string_append(sql, " COLLATE \"C\"");
+}
+
+/* A value too large for its column is refused when it comes. What must be caught here is rounding. */
+static bool holds_number(Oid type, int modifier, const struct column *column)
+{
+    switch (type) {
+    case OID_INT2:
+    case OID_INT4:
+    case OID_INT8:
+        return column->scale == 0;
+    case OID_NUMERIC:
+        /* The scale is the modifier's low 11 bits, signed, after a 4-byte header is taken off. */
+        return modifier < 0 || ((((modifier - 4) & 0x7FF) ^ 0x400) - 0x400) >= column->scale;
+    case OID_FLOAT4:
+        return column->precision <= 6;
+    case OID_FLOAT8:
+        return column->precision <= 15;
+    default:
+        return false;
+    }
+}
+
+static bool holds_exactly(Oid type, int modifier, const struct column *column)
+{
+    bool is_timestamp = type == OID_TIMESTAMP || type == OID_TIMESTAMPTZ;
+    if (type == OID_TEXT || type == OID_VARCHAR || type == OID_BPCHAR)
+        return true;
+    switch (column->type) {
+    case COLUMN_NUMBER:
+        return holds_number(type, modifier, column);
+    case COLUMN_FLOAT:
+        return type == OID_FLOAT8;
+    case COLUMN_DATE:
+        return type == OID_DATE || is_timestamp;
+    case COLUMN_TIMESTAMP:
+        return is_timestamp && (modifier < 0 || modifier == 6);
+    case COLUMN_BYTES:
+        return type == OID_BYTEA;
+    case COLUMN_JSON:
+        return type == OID_JSON || type == OID_JSONB;
+    default:
+        /* The server parses the text as the column's type, and refuses what is not one. */
+        return type != OID_BYTEA && type != OID_FLOAT4 && type != OID_FLOAT8 &&
+               (modifier < 0 || (is_timestamp && modifier == 6));
+    }
+}
+
+void binding_free(gpointer data)
+{
+    struct binding *binding = data;
+    g_strfreev(binding->casts);
+    g_hash_table_unref(binding->statements);
+    g_free(binding);
+}
+
+static int find_row(const PGresult *columns, const char *name)
+{
+    for (int row = 0; row < PQntuples(columns); row++) {
+        if (strcmp(PQgetvalue(columns, row, FOUND_NAME), name) == 0)
+            return row;
+    }
+    return -1;
+}
+
+static bool index_lies_within(const char *numbers, const char *const *key_numbers)
+{
+    g_auto(GStrv) each = g_strsplit(numbers, " ", -1);
+    for (char **number = each; *number != NULL; number++) {
+        if (!g_strv_contains(key_numbers, *number))
+            return false;
+    }
+    return true;
+}
+
+static bool bind_table(struct postgres_target *postgres, const struct table *table, const PGresult *columns,
+                       struct error *err)
+{
+    struct binding *binding = g_new0(struct binding, 1);
+    binding->casts = g_new0(char *, table->column_count + 1);
+    binding->statements = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_hash_table_replace(postgres->bindings, (gpointer)table, binding);
+    g_autofree const char **key_numbers = g_new0(const char *, table->key_count + 1);
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        int row = find_row(columns, column->name);
+        if (row < 0)
+            return sql_refuse_column(table, column, NULL, append_type, err);
+        Oid type = (Oid)g_ascii_strtoull(PQgetvalue(columns, row, FOUND_TYPE), NULL, 10);
+        if (!holds_exactly(type, (int)g_ascii_strtoll(PQgetvalue(columns, row, FOUND_MODIFIER), NULL, 10), column))
+            return sql_refuse_column(table, column, PQgetvalue(columns, row, FOUND_FULL_TYPE), append_type, err);
+        binding->casts[i] = type == wire_type_of(column).element
+                                ? g_strdup("")
+                                : g_strconcat("::", PQgetvalue(columns, row, FOUND_CAST), NULL);
+        if (i < table->key_count)
+            key_numbers[i] = PQgetvalue(columns, row, FOUND_NUMBER);
+    }
+    g_autoptr(PGresult) indexes = postgres_query(postgres, unique_indexes_sql, table->name, err);
+    for (int row = 0; indexes != NULL && row < PQntuples(indexes); row++)
+        binding->unique |= index_lies_within(PQgetvalue(indexes, row, 0), key_numbers);
+    return indexes != NULL;
+}
+
+static PGresult *create_table(struct postgres_target *postgres, const struct table *table, struct error *err)
+{
+    /* IF NOT EXISTS alone can still fail when two engines create a table at once. */
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(sql, "SELECT pg_advisory_xact_lock(1769107310, %u); ", g_str_hash(table->name) & INT32_MAX);
+    sql_append_create(sql, table, append_type);
+    g_autoptr(PGresult) created = postgres_query(postgres, sql->str, NULL, err);
+    if (created != NULL)
+        return postgres_query(postgres, columns_sql, table->name, err);
+    error_add_context(err, "creating table \"%s\"", table->name);
+    return NULL;
+}
+
+bool postgres_open_table(struct target *base, const struct table *table, bool create, enum table_state *state,
+                         struct error *err)
+{
+    struct postgres_target *postgres = (struct postgres_target *)base;
+    g_autoptr(PGresult) found = postgres_query(postgres, columns_sql, table->name, err);
+    if (found == NULL)
+        return false;
+    *state = PQntuples(found) > 0 ? TABLE_EXISTED : create ? TABLE_CREATED : TABLE_MISSING;
+    if (*state != TABLE_CREATED)
+        return *state == TABLE_MISSING || bind_table(postgres, table, found, err);
+    g_autoptr(PGresult) made = create_table(postgres, table, err);
+    return made != NULL && bind_table(postgres, table, made, err);
+}

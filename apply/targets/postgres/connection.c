@@ -1,0 +1,131 @@
+/* The connection to PostgreSQL, and what its errors mean. */
+#include "apply/targets/postgres/postgres.h"
+
+/* A batch joins a few thousand keys to a large table, for which only index probes are quick. A lock is waited for in
+ * spells, so that a shutdown is noticed, and a frozen engine's transaction does not hold its locks for good. */
+static const char session_settings[] =
+    "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_seqscan = off; SET enable_bitmapscan = off;"
+    "SET jit = off; SET work_mem = '64MB'; SET statement_timeout = 0; SET lock_timeout = '5s';"
+    "SET idle_in_transaction_session_timeout = '60s'; SET default_transaction_isolation = 'read committed';"
+    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET extra_float_digits = 3; SET client_min_messages = error";
+
+static enum error_kind kind_of(const char *state)
+{
+    static const struct {
+        const char *prefix;
+        enum error_kind kind;
+    } kinds[] = {
+        {"22", ERROR_DATA},      /* data exception */
+        {"23", ERROR_DATA},      /* integrity constraint */
+        {"44", ERROR_DATA},      /* a view's check option */
+        {"P0", ERROR_DATA},      /* raised by a trigger */
+        {"54000", ERROR_DATA},   /* a row or index entry that is too large */
+        {"54011", ERROR_CONFIG}, /* too many columns */
+        {"08", ERROR_OUTAGE},    /* connection */
+        {"25006", ERROR_OUTAGE}, /* read-only, as after a failover */
+        {"25P03", ERROR_OUTAGE}, /* idle in a transaction for too long */
+        {"40", ERROR_OUTAGE},    /* deadlock */
+        {"53", ERROR_OUTAGE},    /* full disk, no memory */
+        {"55P03", ERROR_OUTAGE}, /* lock */
+        {"57", ERROR_OUTAGE},    /* shutdown, cancel */
+        {"58", ERROR_OUTAGE},    /* I/O */
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+        if (g_str_has_prefix(state, kinds[i].prefix))
+            return kinds[i].kind;
+    }
+    return ERROR_FAILED;
+}
+
+static char *connection_error(const PGconn *connection)
+{
+    const char *text = PQerrorMessage(connection);
+    return g_strndup(text, strcspn(text, "\n"));
+}
+
+bool postgres_fail(const struct postgres_target *postgres, const PGresult *result, struct error *err)
+{
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    if (state == NULL) {
+        g_autofree char *reason = connection_error(postgres->connection);
+        return error_set(err, ERROR_OUTAGE, "lost the connection to PostgreSQL: %s", reason);
+    }
+    const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+    return error_set(err, kind_of(state), "PostgreSQL refused: %s%s%s (SQLSTATE %s)",
+                     PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), detail != NULL ? ". " : "",
+                     detail != NULL ? detail : "", state);
+}
+
+PGresult *postgres_query(struct postgres_target *postgres, const char *sql, const char *parameter, struct error *err)
+{
+    g_autoptr(PGresult) result = parameter != NULL
+                                     ? PQexecParams(postgres->connection, sql, 1, NULL, &parameter, NULL, NULL, 0)
+                                     : PQexec(postgres->connection, sql);
+    if (PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK)
+        return g_steal_pointer(&result);
+    postgres_fail(postgres, result, err);
+    return NULL;
+}
+
+static bool execute(struct postgres_target *postgres, const char *sql, struct error *err)
+{
+    g_autoptr(PGresult) result = postgres_query(postgres, sql, NULL, err);
+    return result != NULL;
+}
+
+static bool postgres_commit(struct target *base, struct error *err)
+{
+    return execute((struct postgres_target *)base, "COMMIT", err);
+}
+
+static void postgres_close(struct target *base)
+{
+    struct postgres_target *postgres = (struct postgres_target *)base;
+    PQfinish(postgres->connection);
+    g_hash_table_unref(postgres->bindings);
+    g_array_unref(postgres->arrays);
+    g_free(postgres);
+}
+
+static bool connect_to(struct postgres_target *postgres, const char *url, struct error *err)
+{
+    /* libpq's own complaint would quote the URL, password and all. */
+    PQconninfoOption *parsed = PQconninfoParse(url, NULL);
+    if (parsed == NULL) {
+        error_set(err, ERROR_CONFIG, "\"target:\" is not a PostgreSQL URL that libpq can read");
+        return error_set_hint(err, "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %%XX for any of @ : / ? "
+                                   "%% in the password.");
+    }
+    PQconninfoFree(parsed);
+    /* The URL may override what comes before it. */
+    const char *const names[] = {
+        "fallback_application_name", "connect_timeout", "keepalives_idle", "keepalives_interval",
+        "keepalives_count",          "dbname",          "client_encoding", NULL};
+    const char *const values[] = {"ironwake", "10", "20", "10", "3", url, "UTF8", NULL};
+    postgres->connection = PQconnectdbParams(names, values, 1);
+    if (PQstatus(postgres->connection) == CONNECTION_OK)
+        return true;
+    g_autofree char *reason = connection_error(postgres->connection);
+    error_set(err, ERROR_OUTAGE, "could not connect to PostgreSQL: %s", reason);
+    return error_set_hint(err, "Check that the server is up, and the \"target:\" setting.");
+}
+
+static void clear_array(gpointer array)
+{
+    buffer_free(array);
+}
+
+struct target *postgres_target_open(const char *url, bool writes, struct error *err)
+{
+    static const struct target_ops ops = {postgres_open_table, postgres_write, postgres_commit, postgres_read,
+                                          postgres_close};
+    struct postgres_target *postgres = g_new0(struct postgres_target, 1);
+    g_autoptr(target) handle = &postgres->base;
+    postgres->base.ops = &ops;
+    postgres->bindings = g_hash_table_new_full(NULL, NULL, NULL, binding_free);
+    postgres->arrays = g_array_new(FALSE, TRUE, sizeof(struct buffer));
+    g_array_set_clear_func(postgres->arrays, clear_array);
+    bool ready = connect_to(postgres, url, err) && execute(postgres, session_settings, err) &&
+                 (writes || execute(postgres, "SET default_transaction_read_only = on", err));
+    return ready ? g_steal_pointer(&handle) : NULL;
+}

@@ -1,0 +1,59 @@
+#include "apply/targets/sql.h"
+
+void sql_append_name(GString *sql, const char *name)
+{
+    g_string_append_c(sql, '"');
+    for (; *name != '\0'; name++) {
+        if (*name == '"')
+            g_string_append_c(sql, '"');
+        g_string_append_c(sql, *name);
+    }
+    g_string_append_c(sql, '"');
+}
+
+void sql_append_each(GString *sql, const struct table *table, size_t first, size_t end, const char *pattern,
+                     const char *separator)
+{
+    for (size_t i = first; i < end; i++) {
+        g_string_append(sql, i > first ? separator : "");
+        for (const char *at = pattern; *at != '\0'; at++) {
+            if (*at == '@')
+                sql_append_name(sql, table->columns[i].name);
+            else if (*at == '#')
+                g_string_append_printf(sql, "%zu", i + 1);
+            else
+                g_string_append_c(sql, *at);
+        }
+    }
+}
+
+void sql_append_create(GString *sql, const struct table *table, sql_type_writer append_type)
+{
+    g_string_append(sql, "CREATE TABLE IF NOT EXISTS ");
+    sql_append_name(sql, table->name);
+    g_string_append(sql, " (");
+    for (size_t place = 0; place < table->column_count; place++) {
+        size_t i = table->declared != NULL ? table->declared[place] : place;
+        sql_append_name(sql, table->columns[i].name);
+        g_string_append_c(sql, ' ');
+        append_type(sql, &table->columns[i], i < table->key_count);
+        g_string_append(sql, i < table->key_count ? " NOT NULL, " : ", ");
+    }
+    g_string_append(sql, "PRIMARY KEY (");
+    sql_append_each(sql, table, 0, table->key_count, "@", ", ");
+    g_string_append(sql, "))");
+}
+
+bool sql_refuse_column(const struct table *table, const struct column *column, const char *found,
+                       sql_type_writer append_type, struct error *err)
+{
+    g_autoptr(GString) wanted = g_string_new(NULL);
+    append_type(wanted, column, false);
+    if (found == NULL) {
+        error_set(err, ERROR_CONFIG, "table \"%s\" has no column \"%s\"", table->name, column->name);
+        return error_set_hint(err, "Add it as %s, or leave the field out of the mapping's \"columns\".", wanted->str);
+    }
+    error_set(err, ERROR_CONFIG, "column \"%s\" of table \"%s\" is %s, which would alter the field's values",
+              column->name, table->name, found);
+    return error_set_hint(err, "Change its type to %s.", wanted->str);
+}

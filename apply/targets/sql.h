@@ -1,0 +1,19 @@
+/* The SQL text that PostgreSQL and SQLite share. Names are always quoted, and values are never part of it. */
+#pragma once
+#include "apply/table.h"
+#include "base/error.h"
+
+void sql_append_name(GString *sql, const char *name);
+
+/* Appends `pattern` for each column from `first` up to `end`, with `separator` between. In the pattern, @ is the
+ * column's quoted name and # its number from 1. */
+void sql_append_each(GString *sql, const struct table *table, size_t first, size_t end, const char *pattern,
+                     const char *separator);
+
+typedef void (*sql_type_writer)(GString *sql, const struct column *column, bool in_key);
+void sql_append_create(GString *sql, const struct table *table, sql_type_writer append_type);
+
+/* An existing table lacks the column, if `found` is NULL, or has it with a type that would alter values. Returns false.
+ */
+bool sql_refuse_column(const struct table *table, const struct column *column, const char *found,
+                       sql_type_writer append_type, struct error *err);

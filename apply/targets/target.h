@@ -1,0 +1,57 @@
+/* A database that takes sets of rows inside transactions. User tables and ironwake's own state go through the same
+ * few statements, so they become durable together or not at all. One thread at a time uses a target.
+ *
+ * Failures are ERROR_DATA when a row is at fault, and ERROR_OUTAGE when the database is. After one, close the target.
+ */
+#pragma once
+#include "apply/table.h"
+#include "apply/target_settings.h"
+#include "base/error.h"
+
+enum statement {
+    STATEMENT_INSERT,         /* a key that exists is an error, or else is not counted as affected */
+    STATEMENT_INSERT_MISSING, /* a key that exists is left alone */
+    STATEMENT_UPDATE,
+    STATEMENT_DELETE,
+};
+
+/* One statement over rows with distinct keys. */
+struct step {
+    const struct table *table;
+    enum statement statement;
+    size_t key_count; /* the key columns to match: fewer than the table's only in a delete */
+    const uint8_t *const *rows;
+    size_t row_count;
+    int64_t affected; /* set by target_write */
+};
+
+enum table_state { TABLE_MISSING, TABLE_EXISTED, TABLE_CREATED };
+
+/* `values` has one for each of the table's columns, and lasts for the call. */
+typedef void (*row_visitor)(void *context, const struct value *values);
+
+typedef struct target {
+    const struct target_ops *ops;
+} target;
+
+struct target_ops {
+    /* Checks that an existing table can hold the columns exactly. `table` must outlive the target. */
+    bool (*open_table)(struct target *target, const struct table *table, bool create, enum table_state *state,
+                       struct error *err);
+    /* Runs the steps in order, in the open transaction or a new one. `*done` counts those that ran. */
+    bool (*write)(struct target *target, struct step *steps, size_t count, size_t *done, struct error *err);
+    bool (*commit)(struct target *target, struct error *err);
+    /* Visits the rows whose first `key_count` columns equal the cells of `key`. For text, bytes and integer columns. */
+    bool (*read)(struct target *target, const struct table *table, const uint8_t *key, size_t key_count,
+                 row_visitor visit, void *context, struct error *err);
+    /* Rolls back what was not committed. */
+    void (*close)(struct target *target);
+};
+
+/* Unless it `writes`, it creates and changes nothing. */
+struct target *target_open(const struct target_settings *settings, bool writes, struct error *err);
+void target_close(struct target *handle); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(target, target_close)
+
+struct target *sqlite_target_open(const char *path, bool writes, struct error *err);
+struct target *postgres_target_open(const char *url, bool writes, struct error *err);

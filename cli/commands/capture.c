@@ -1,0 +1,25 @@
+#include "base/shutdown.h"
+#include "cli/stages.h"
+
+static bool run(const struct command *command, int argc, char **argv, struct error *err)
+{
+    gboolean once = FALSE, accept_gap = FALSE;
+    const GOptionEntry options[] = {OPTION_ONCE(&once), OPTION_ACCEPT_GAP(&accept_gap), G_OPTION_ENTRY_NULL};
+    shutdown_on_signals();
+    g_autoptr(pipeline) loaded = stage_load(command, argc, argv, options, err);
+    if (loaded == NULL)
+        return false;
+    loaded->source.accept_gap = accept_gap;
+    struct capture_settings settings = stage_capture(loaded, once);
+    return capture_run(&settings, err);
+}
+
+const struct command capture_command = {
+    .name = "capture",
+    .operands = "PIPELINE",
+    .summary = "Read the logs and publish their changes to the queue",
+    .examples = "  ironwake capture bank.yaml                       follow the logs until SIGTERM\n"
+                "  ironwake capture bank.yaml --once                publish what they hold now\n"
+                "  ironwake capture bank.yaml --once --accept-gap   go on past a log that is lost\n",
+    .run = run,
+};

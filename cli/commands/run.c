@@ -1,0 +1,57 @@
+#include "base/log.h"
+#include "base/shutdown.h"
+#include "cli/stages.h"
+
+struct capture_thread {
+    struct capture_settings settings;
+    atomic_bool ended;
+    bool done;
+    struct error err;
+};
+
+static gpointer run_capture(gpointer data)
+{
+    struct capture_thread *capture = data;
+    capture->done = capture_run(&capture->settings, &capture->err);
+    capture->ended = true;
+    return NULL;
+}
+
+/* Apply goes on until it has written all that capture published, even if capture ends by failing. */
+static bool run_both(const struct pipeline *loaded, bool once, struct error *err)
+{
+    struct capture_thread capture = {.settings = stage_capture(loaded, once)};
+    struct apply_settings apply = stage_apply(loaded, &capture.ended);
+    apply.patience = capture.settings.patience;
+    GThread *thread = g_thread_new("capture", run_capture, &capture);
+    bool applied = apply_run(&apply, err);
+    shutdown_request();
+    g_thread_join(thread);
+    if (applied && !capture.done)
+        *err = capture.err;
+    else if (!capture.done && capture.err.kind != ERROR_OUTAGE && strcmp(capture.err.cause, err->cause) != 0)
+        log_error(&capture.err);
+    return applied && capture.done;
+}
+
+static bool run(const struct command *command, int argc, char **argv, struct error *err)
+{
+    gboolean once = FALSE, accept_gap = FALSE;
+    const GOptionEntry options[] = {OPTION_ONCE(&once), OPTION_ACCEPT_GAP(&accept_gap), G_OPTION_ENTRY_NULL};
+    shutdown_on_signals();
+    g_autoptr(pipeline) loaded = stage_load(command, argc, argv, options, err);
+    if (loaded == NULL)
+        return false;
+    loaded->source.accept_gap = accept_gap;
+    return run_both(loaded, once, err);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "PIPELINE",
+    .summary = "Capture and apply in one process",
+    .examples = "  ironwake run bank.yaml          replicate until SIGTERM\n"
+                "  ironwake run bank.yaml --once   replicate what the logs hold now\n"
+                "  ironwake run bank.yaml --set queue=kafka://localhost:9092\n",
+    .run = run,
+};

@@ -1,0 +1,39 @@
+#include "cli/stages.h"
+
+#include "base/outage.h"
+
+#define PATIENCE_ONCE (60 * SECOND)
+
+struct capture_settings stage_capture(const struct pipeline *loaded, bool once)
+{
+    return (struct capture_settings){.source = &loaded->source,
+                                     .mappings = loaded->mappings,
+                                     .mapping_count = loaded->mapping_count,
+                                     .queue = &loaded->queue,
+                                     .topic = loaded->cdc_topic,
+                                     .partitions = loaded->partitions,
+                                     .once = once,
+                                     .patience = once ? PATIENCE_ONCE : WAIT_FOREVER};
+}
+
+struct apply_settings stage_apply(const struct pipeline *loaded, const atomic_bool *finish)
+{
+    return (struct apply_settings){.pipeline = loaded->name,
+                                   .mappings = loaded->mappings,
+                                   .mapping_count = loaded->mapping_count,
+                                   .target = &loaded->target,
+                                   .queue = &loaded->queue,
+                                   .topic = loaded->cdc_topic,
+                                   .partitions = loaded->partitions,
+                                   .finish = finish,
+                                   .patience = finish != NULL ? PATIENCE_ONCE : WAIT_FOREVER};
+}
+
+struct pipeline *stage_load(const struct command *command, int argc, char **argv, const GOptionEntry *options,
+                            struct error *err)
+{
+    g_auto(arguments) parsed = {0};
+    return command_parse(command, argc, argv, options, 1, 1, &parsed, err)
+               ? pipeline_load(parsed.operands[0], parsed.overrides, err)
+               : NULL;
+}

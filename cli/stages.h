@@ -1,0 +1,24 @@
+/* A pipeline's settings as its two stages take them. They borrow from the pipeline. */
+#pragma once
+#include "apply/apply.h"
+#include "capture/capture.h"
+#include "cli/command.h"
+#include "cli/pipeline.h"
+
+/* With `once`, an outage is waited out for a minute, and otherwise for as long as it lasts. */
+struct capture_settings stage_capture(const struct pipeline *loaded, bool once);
+struct apply_settings stage_apply(const struct pipeline *loaded, const atomic_bool *finish);
+
+/* Parses a command whose first operand is a pipeline file, and loads that. */
+struct pipeline *stage_load(const struct command *command, int argc, char **argv, const GOptionEntry *options,
+                            struct error *err);
+
+#define OPTION_ONCE(flag)                                                                                              \
+    {                                                                                                                  \
+        "once", 0, 0, G_OPTION_ARG_NONE, flag, "Do what can be done now, say what is waited for, and exit", NULL       \
+    }
+#define OPTION_ACCEPT_GAP(flag)                                                                                        \
+    {                                                                                                                  \
+        "accept-gap", 0, 0, G_OPTION_ARG_NONE, flag,                                                                   \
+            "Go on past a log that is lost for good; the mappings then need a load", NULL                              \
+    }
