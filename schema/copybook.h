@@ -4,6 +4,9 @@
 
 #define COPYBOOK_MAX_BYTES (8 << 20) /* of source, with all that COPY and REPLACING bring in */
 #define COPYBOOK_MAX_ITEMS 50000
+#define COPYBOOK_MAX_TABLES 2000
+#define COPYBOOK_MAX_REDEFINITIONS 5000
+#define COPYBOOK_MAX_VALUES 1000000 /* in a record, with every table full */
 #define COPYBOOK_MAX_COPY_DEPTH 16
 #define COPYBOOK_MAX_TABLE_DEPTH 16 /* OCCURS within OCCURS */
 

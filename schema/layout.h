@@ -44,10 +44,12 @@ struct item {
      * default one redefines that one, and a level 66 the first item that it renames. */
     const struct item *redefines;
 
+    bool moves; /* see item_moves */
+
     int level;
-    struct item *parent, *first_child, *next_sibling; /* a record's parent is the layout's root */
-    size_t index;                                     /* in `layout.items` */
-    const char *file;                                 /* where it is declared; may be NULL */
+    struct item *parent, *first_child, *last_child, *next_sibling; /* a record's parent is the layout's root */
+    size_t index;                                                  /* in `layout.items` */
+    const char *file;                                              /* where it is declared; may be NULL */
     int line, column;
 };
 
@@ -57,6 +59,7 @@ typedef struct layout {
     GPtrArray *items; /* every item, the root first, in the order of declaration */
     size_t length;    /* the greatest that a record can have */
     bool decimal_comma;
+    GHashTable *by_name;   /* private to layout.c */
     GStringChunk *strings; /* holds the items' text */
 } layout;
 

@@ -19,6 +19,7 @@ struct column {
     char *name; /* unique in its table and at most 63 bytes */
     enum column_type type;
     int precision, scale; /* COLUMN_NUMBER: every value fits numeric(precision, scale); 0 <= scale <= precision <= 38 */
+    bool fits_int64;      /* COLUMN_NUMBER: every `number` does, though a binary field's precision may be 19 */
 };
 
 struct value {
@@ -33,3 +34,9 @@ struct value {
 /* Appends a value that is not null as people read it: 12.50, 2026-03-02, 2026-03-02T01:00:00.000000, bytes in hex,
  * text and JSON as they are. */
 void value_format(const struct column *column, const struct value *value, struct buffer *out);
+
+/* Appends a value as JSON: null, a number with all its digits, an array, or else value_format's text as a string. */
+void value_format_json(const struct column *column, const struct value *value, struct buffer *out);
+
+/* Appends UTF-8 text as a JSON string. */
+void json_put_string(struct bytes text, struct buffer *out);

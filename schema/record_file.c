@@ -1,0 +1,467 @@
+#include "schema/record_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/framing.h"
+
+#define READ_SIZE (256 << 10)
+#define SAMPLE_SIZE (64 << 10) /* of the file's start, kept to say what it looks like */
+#define LEAST_TELLING_BYTES 32
+#define LEAST_TELLING_RECORDS 3
+
+/* The third byte of the descriptor word of a spanned record's segment. */
+enum segment { SEGMENT_WHOLE, SEGMENT_FIRST, SEGMENT_LAST, SEGMENT_MIDDLE };
+
+struct record_file {
+    struct record_file_options options;
+    char *name;
+    int descriptor;
+    bool at_end;
+    struct buffer window; /* read and not yet given, from `used` on */
+    size_t used;
+    uint64_t position; /* in the file, of `used` */
+    uint64_t record_position, number;
+    size_t left_in_block;
+    struct buffer built; /* a joined or padded record */
+    struct buffer sample;
+};
+
+bool record_format_parse(const char *name, enum record_format *format, struct error *err)
+{
+    static const struct {
+        const char *name;
+        enum record_format format;
+    } names[] = {{"F", RECFM_F},   {"FB", RECFM_F},   {"V", RECFM_V},         {"VS", RECFM_V},
+                 {"VB", RECFM_VB}, {"VBS", RECFM_VB}, {"lines", RECFM_LINES}, {"unframed", RECFM_UNFRAMED}};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (g_ascii_strcasecmp(name, names[i].name) == 0) {
+            *format = names[i].format;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_CONFIG, "unknown record format \"%s\"; it is F, V, VB, lines or unframed", name);
+}
+
+/* What has been read and is not the footer, as far as is known. */
+static struct bytes available(const record_file *file)
+{
+    size_t length = file->window.length - file->used;
+    return (struct bytes){file->window.data + file->used, length - MIN(length, file->options.footer_length)};
+}
+
+static bool read_more(record_file *file, struct error *err)
+{
+    file->window.length -= file->used;
+    memmove(file->window.data, file->window.data + file->used, file->window.length);
+    file->used = 0;
+    uint8_t *room = buffer_reserve(&file->window, READ_SIZE);
+    ssize_t count = TEMP_FAILURE_RETRY(read(file->descriptor, room, READ_SIZE));
+    if (count < 0)
+        return error_set(err, ERROR_FAILED, "could not read %s: %s", file->name, g_strerror(errno));
+    file->window.length += (size_t)count;
+    file->at_end = count == 0;
+    return true;
+}
+
+/* Reads until `length` bytes are available, or the file ends. */
+static inline bool fill(record_file *file, size_t length, struct error *err)
+{
+    while (G_UNLIKELY(available(file).length < length) && !file->at_end) {
+        if (!read_more(file, err))
+            return false;
+    }
+    return true;
+}
+
+static struct bytes take(record_file *file, size_t length)
+{
+    struct bytes taken = {file->window.data + file->used, length};
+    file->used += length;
+    file->position += length;
+    return taken;
+}
+
+static size_t descriptor_length(const uint8_t *at, bool little_endian, bool excludes_itself)
+{
+    if (little_endian ? read_be16(at) != 0 : at[2] > SEGMENT_MIDDLE || at[3] != 0)
+        return 0;
+    size_t length =
+        (little_endian ? (size_t)(at[3] << 8 | at[2]) : read_be16(at)) + (excludes_itself ? DESCRIPTOR_LENGTH : 0);
+    return length >= DESCRIPTOR_LENGTH ? length : 0;
+}
+
+/* How many descriptor words lead from the start to the end of `data`, or past it if `data` is cut. 0 if they do not. */
+static size_t count_chain(struct bytes data, bool is_cut, bool little_endian, bool excludes_itself)
+{
+    size_t at = 0, links = 0, longest = 0;
+    for (size_t length; at + DESCRIPTOR_LENGTH <= data.length; at += length, links++) {
+        length = descriptor_length(data.data + at, little_endian, excludes_itself);
+        if (length == 0)
+            return 0;
+        longest = MAX(longest, length);
+    }
+    return longest > DESCRIPTOR_LENGTH && (is_cut ? links > 1 : at == data.length) ? links : 0;
+}
+
+static bool looks_blocked(struct bytes sample)
+{
+    size_t length = sample.length >= 2 * DESCRIPTOR_LENGTH ? bdw_length(sample.data) : 0;
+    return length > 0 && length <= sample.length &&
+           count_chain((struct bytes){sample.data + DESCRIPTOR_LENGTH, length - DESCRIPTOR_LENGTH}, false, false,
+                       false) > 0;
+}
+
+static const char *guess_framing(const record_file *file)
+{
+    static const char *const variable[] = {
+        "The file looks like variable-length records behind RDWs: try --recfm V.",
+        "The file's RDWs seem to leave themselves out of the length: try --recfm V --rdw exclusive.",
+        "The file's RDWs look little-endian: try --recfm V --rdw little-endian.",
+        "The file's RDWs look little-endian and seem to leave themselves out: try --recfm V --rdw "
+        "little-endian,exclusive.",
+    };
+    const struct record_file_options *options = &file->options;
+    struct bytes sample = buffer_bytes(&file->sample);
+    if (looks_blocked(sample))
+        return options->format == RECFM_VB ? NULL
+                                           : "The file looks like blocks of variable-length records: try --recfm VB.";
+    size_t in_use =
+        options->format == RECFM_V ? 2U * options->rdw_little_endian + options->rdw_excludes_itself : SIZE_MAX;
+    for (size_t i = 0; i < G_N_ELEMENTS(variable); i++) {
+        if (count_chain(sample, sample.length == SAMPLE_SIZE, i >= 2, i % 2 == 1) > 0)
+            return i == in_use ? NULL : variable[i];
+    }
+    return NULL;
+}
+
+static bool looks_like_ascii(struct bytes sample)
+{
+    size_t digits_and_spaces = 0, ebcdic = 0;
+    for (size_t i = 0; i < sample.length; i++) {
+        digits_and_spaces += sample.data[i] == ' ' || g_ascii_isdigit(sample.data[i]);
+        ebcdic += sample.data[i] == 0x40 || (sample.data[i] >= 0xF0 && sample.data[i] <= 0xF9);
+    }
+    return digits_and_spaces > sample.length / 5 && digits_and_spaces > 8 * ebcdic;
+}
+
+/* Whether a line end follows each record of the sample. */
+static bool has_line_ends(struct bytes sample, size_t record_length)
+{
+    static const char *const line_ends[] = {"\n", "\r\n", "\x15", "\x25", "\r\x25"};
+    for (size_t i = 0; i < G_N_ELEMENTS(line_ends) && record_length > 0; i++) {
+        size_t length = strlen(line_ends[i]), at = record_length;
+        while (at + length <= sample.length && memcmp(sample.data + at, line_ends[i], length) == 0)
+            at += record_length + length;
+        if (at > record_length && at + length > sample.length)
+            return true;
+    }
+    return false;
+}
+
+static const char *guess_transfer(const record_file *file)
+{
+    const struct record_file_options *options = &file->options;
+    struct bytes sample = buffer_bytes(&file->sample);
+    if (options->codepage != NULL && codepage_is_ebcdic(options->codepage) && looks_like_ascii(sample))
+        return "The file looks like ASCII, not EBCDIC: it was likely transferred in text mode, which ruins packed and "
+               "binary fields. Transfer it again in binary mode. If it holds only text and zoned numbers, try "
+               "--codepage ISO-8859-1, and --recfm lines if it has line ends.";
+    if (options->format != RECFM_LINES && has_line_ends(sample, options->record_length))
+        return "A line end follows each record: the file was likely transferred in text mode. Transfer it again in "
+               "binary mode, or try --recfm lines.";
+    return NULL;
+}
+
+/* Puts what the file looks like in the hint, in the place of the advice that was there. */
+static bool add_guess(const record_file *file, struct error *err)
+{
+    const char *guess = guess_framing(file);
+    guess = guess != NULL ? guess : guess_transfer(file);
+    return guess != NULL && error_set_hint(err, "%s", guess);
+}
+
+static bool fail_length(const record_file *file, uint64_t size, struct error *err)
+{
+    size_t length = file->options.record_length;
+    error_set(err, ERROR_DATA,
+              "%s does not fit a record length of %zu: its %" PRIu64 " bytes are %" PRIu64 " records and %" PRIu64
+              " bytes over",
+              file->name, length, size, size / length, size % length);
+    error_set_hint(err, "Check that the copybook is this file's, and that the file is whole and was not transferred in "
+                        "text mode. If its records are longer "
+                        "than the layout or vary, give their length or format.");
+    return add_guess(file, err);
+}
+
+static bool fail_framing(const record_file *file, const char *fault, struct error *err)
+{
+    g_autofree char *hex = bytes_to_hex(available(file), DESCRIPTOR_LENGTH);
+    error_set(err, ERROR_DATA,
+              "%s does not fit its record format: at offset %" PRIu64 ", after %" PRIu64 " records, %s (X'%s')",
+              file->name, file->position, file->number, fault, hex);
+    error_set_hint(err,
+                   "Check the record format and that the file is whole. A transfer drops the descriptor words unless "
+                   "it is told to keep them (in FTP, binary and \"quote site rdw\").");
+    return add_guess(file, err);
+}
+
+static bool next_fixed(record_file *file, struct bytes *record, struct error *err)
+{
+    size_t length = file->options.record_length;
+    if (!fill(file, length, err))
+        return false;
+    if (available(file).length < length)
+        return fail_length(file, file->number * length + available(file).length, err);
+    *record = take(file, length);
+    return true;
+}
+
+static bool open_block(record_file *file, struct error *err)
+{
+    if (!fill(file, DESCRIPTOR_LENGTH, err))
+        return false;
+    size_t length = available(file).length >= DESCRIPTOR_LENGTH ? bdw_length(available(file).data) : 0;
+    if (length == 0)
+        return fail_framing(file, "there is no block descriptor word (BDW)", err);
+    take(file, DESCRIPTOR_LENGTH);
+    file->left_in_block = length - DESCRIPTOR_LENGTH;
+    return true;
+}
+
+static bool next_segment(record_file *file, struct bytes *data, enum segment *kind, struct error *err)
+{
+    const struct record_file_options *options = &file->options;
+    bool blocked = options->format == RECFM_VB;
+    if ((blocked && file->left_in_block == 0 && !open_block(file, err)) || !fill(file, DESCRIPTOR_LENGTH, err))
+        return false;
+    if (available(file).length < DESCRIPTOR_LENGTH)
+        return fail_framing(file, "the file ends where a record descriptor word (RDW) is due", err);
+    size_t length = descriptor_length(available(file).data, options->rdw_little_endian, options->rdw_excludes_itself);
+    if (length == 0)
+        return fail_framing(file, "there is no record descriptor word (RDW)", err);
+    if (blocked && length > file->left_in_block)
+        return fail_framing(file, "a record's length runs past the end of its block", err);
+    if (!fill(file, length, err))
+        return false;
+    if (available(file).length < length)
+        return fail_framing(file, "a record's length runs past the end of the file", err);
+    *kind = options->rdw_little_endian ? SEGMENT_WHOLE : available(file).data[2];
+    bool continues = *kind == SEGMENT_LAST || *kind == SEGMENT_MIDDLE;
+    if (continues != (file->built.length > 0) || (*kind == SEGMENT_FIRST && length == DESCRIPTOR_LENGTH) ||
+        file->built.length > LAYOUT_MAX_LENGTH)
+        return fail_framing(file, "the segments of a spanned record are out of order or too long", err);
+    file->left_in_block -= blocked ? length : 0;
+    take(file, DESCRIPTOR_LENGTH);
+    *data = take(file, length - DESCRIPTOR_LENGTH);
+    return true;
+}
+
+static bool next_variable(record_file *file, struct bytes *record, struct error *err)
+{
+    enum segment kind = SEGMENT_WHOLE;
+    file->built.length = 0;
+    while (next_segment(file, record, &kind, err)) {
+        if (kind == SEGMENT_WHOLE)
+            return true;
+        buffer_append(&file->built, record->data, record->length);
+        *record = buffer_bytes(&file->built);
+        if (kind == SEGMENT_LAST)
+            return true;
+    }
+    return false;
+}
+
+static size_t line_length(struct bytes text, bool ebcdic)
+{
+    size_t length = 0;
+    while (length < text.length &&
+           !(ebcdic ? text.data[length] == 0x15 || text.data[length] == 0x25 : text.data[length] == '\n'))
+        length++;
+    return length;
+}
+
+/* Gives no record for an empty line or an end-of-file mark. */
+static bool next_line(record_file *file, struct bytes *record, struct error *err)
+{
+    const codepage *page = file->options.codepage;
+    bool ebcdic = page != NULL && codepage_is_ebcdic(page);
+    size_t length = line_length(available(file), ebcdic);
+    for (; length == available(file).length && !file->at_end; length = line_length(available(file), ebcdic)) {
+        if (length > MAX(file->options.record_length, SAMPLE_SIZE))
+            return fail_framing(file, "a line is far longer than a record", err);
+        if (!read_more(file, err))
+            return false;
+    }
+    bool is_first = file->position == file->options.header_length;
+    struct bytes line = {take(file, MIN(length + 1, available(file).length)).data, length};
+    if (is_first && !ebcdic && line.length >= 3 && memcmp(line.data, "\xEF\xBB\xBF", 3) == 0)
+        line = (struct bytes){line.data + 3, line.length - 3};
+    line.length -= line.length > 0 && line.data[line.length - 1] == '\r';
+    if (line.length == 0 || (line.length == 1 && line.data[0] == 0x1A))
+        return true;
+    file->built.length = 0;
+    buffer_append(&file->built, line.data, line.length);
+    size_t missing = file->options.record_length - MIN(file->options.record_length, line.length);
+    memset(buffer_extend(&file->built, missing), page != NULL ? codepage_space(page) : ' ', missing);
+    *record = buffer_bytes(&file->built);
+    return true;
+}
+
+static bool next_unframed(record_file *file, struct bytes *record, struct error *err)
+{
+    for (size_t length = 0;;) {
+        if (!plan_measure(file->options.plan, available(file), &length, err)) {
+            file->number++;
+            return record_file_explain(file, err);
+        }
+        if (length <= available(file).length) {
+            *record = take(file, length);
+            return true;
+        }
+        if (file->at_end)
+            return fail_framing(file, "the file ends within a record", err);
+        if (!fill(file, length, err))
+            return false;
+    }
+}
+
+bool record_file_next(record_file *file, struct bytes *record, struct error *err)
+{
+    static bool (*const readers[])(record_file *, struct bytes *, struct error *) = {
+        [RECFM_F] = next_fixed,    [RECFM_V] = next_variable,        [RECFM_VB] = next_variable,
+        [RECFM_LINES] = next_line, [RECFM_UNFRAMED] = next_unframed,
+    };
+    for (*record = (struct bytes){0}; record->data == NULL;) {
+        if (!fill(file, 1, err))
+            return false;
+        if (available(file).length == 0 && file->left_in_block == 0)
+            return true;
+        file->record_position = file->position;
+        if (!readers[file->options.format](file, record, err))
+            return false;
+    }
+    file->number++;
+    return true;
+}
+
+static bool skip_header(record_file *file, struct error *err)
+{
+    const struct record_file_options *options = &file->options;
+    while (file->position < options->header_length && !file->at_end) {
+        if (!read_more(file, err))
+            return false;
+        take(file, MIN(available(file).length, options->header_length - file->position));
+    }
+    if (!fill(file, SAMPLE_SIZE, err))
+        return false;
+    if (file->position + file->window.length - file->used < options->header_length + options->footer_length)
+        return error_set(err, ERROR_DATA, "%s is shorter than its header and footer", file->name);
+    buffer_append(&file->sample, available(file).data, MIN(available(file).length, SAMPLE_SIZE));
+    return true;
+}
+
+static bool is_plain_ascii(struct bytes sample)
+{
+    for (size_t i = 0; i < sample.length; i++) {
+        if (!g_ascii_isprint(sample.data[i]) && !g_ascii_isspace(sample.data[i]))
+            return false;
+    }
+    return sample.length >= LEAST_TELLING_BYTES && looks_like_ascii(sample);
+}
+
+/* A record may itself start with its length, as IMS messages do. */
+static bool is_surely_blocked(const struct record_file_options *options, struct bytes sample)
+{
+    if (!looks_blocked(sample))
+        return false;
+    const struct item *first =
+        options->plan != NULL && plan_column_count(options->plan) > 0 ? plan_column_item(options->plan, 0) : NULL;
+    return (first != NULL && first->offset == 0 && first->kind != ITEM_BINARY) ||
+           (options->record_length > 0 && bdw_length(sample.data) > options->record_length + DESCRIPTOR_LENGTH);
+}
+
+/* Faults that could otherwise come out as rows, since any bytes make text. */
+static const char *evident_fault(const record_file *file)
+{
+    const struct record_file_options *options = &file->options;
+    struct bytes sample = buffer_bytes(&file->sample);
+    if (options->codepage != NULL && codepage_is_ebcdic(options->codepage) && is_plain_ascii(sample))
+        return "is ASCII text, but the code page is EBCDIC";
+    if (options->format == RECFM_V && is_surely_blocked(options, sample))
+        return "starts with a block descriptor word (BDW), which record format V does not have";
+    if (options->format != RECFM_F)
+        return NULL;
+    if (sample.length / (options->record_length + 1) >= LEAST_TELLING_RECORDS &&
+        has_line_ends(sample, options->record_length) &&
+        sample.data[options->record_length] != sample.data[options->record_length - 1])
+        return "has a line end after each record, which record format F does not have";
+    if (count_chain(sample, sample.length == SAMPLE_SIZE, false, false) >= LEAST_TELLING_RECORDS &&
+        read_be16(sample.data) % options->record_length != 0)
+        return "has descriptor words, which record format F does not have";
+    return NULL;
+}
+
+static bool check_start(const record_file *file, bool is_stdin, struct error *err)
+{
+    const struct record_file_options *options = &file->options;
+    struct stat status;
+    if (options->format == RECFM_F && !is_stdin && fstat(file->descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+        uint64_t size = (uint64_t)status.st_size - options->header_length - options->footer_length;
+        if (size % options->record_length != 0)
+            return fail_length(file, size, err);
+    }
+    const char *fault = evident_fault(file);
+    if (fault == NULL)
+        return true;
+    error_set(err, ERROR_DATA, "%s %s", file->name, fault);
+    return add_guess(file, err);
+}
+
+record_file *record_file_open(const char *path, const struct record_file_options *options, struct error *err)
+{
+    bool is_stdin = g_str_equal(path, "-");
+    if (options->format == RECFM_F && options->record_length == 0) {
+        error_set(err, ERROR_CONFIG, "the record length must be above 0");
+        return NULL;
+    }
+    int descriptor = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        error_set(err, errno == ENOENT ? ERROR_CONFIG : ERROR_FAILED, "could not open data file \"%s\": %s", path,
+                  g_strerror(errno));
+        return NULL;
+    }
+    g_autoptr(record_file) file = g_new0(record_file, 1);
+    file->options = *options;
+    file->descriptor = descriptor;
+    file->name = is_stdin ? g_strdup("standard input") : g_strdup_printf("data file \"%s\"", path);
+    buffer_reserve(&file->window, READ_SIZE);
+    return skip_header(file, err) && check_start(file, is_stdin, err) ? g_steal_pointer(&file) : NULL;
+}
+
+void record_file_free(record_file *file)
+{
+    if (file == NULL)
+        return;
+    close(file->descriptor);
+    g_free(file->name);
+    buffer_free(&file->window);
+    buffer_free(&file->built);
+    buffer_free(&file->sample);
+    g_free(file);
+}
+
+uint64_t record_file_number(const record_file *file)
+{
+    return file->number;
+}
+
+bool record_file_explain(const record_file *file, struct error *err)
+{
+    error_add_context(err, "in record %" PRIu64 ", at offset %" PRIu64 " of %s", file->number, file->record_position,
+                      file->name);
+    return add_guess(file, err);
+}
