@@ -3,7 +3,7 @@
 
 static bool is_long(const struct column *column)
 {
-    return column->scale == 0 && (column->precision <= 18 || column->fits_int64);
+    return column->scale == 0 && column->precision <= 18;
 }
 
 static json_t *avro_type(const struct column *column)

@@ -19,7 +19,6 @@ struct column {
     char *name; /* unique in its table and at most 63 bytes */
     enum column_type type;
     int precision, scale; /* COLUMN_NUMBER: every value fits numeric(precision, scale); 0 <= scale <= precision <= 38 */
-    bool fits_int64;      /* COLUMN_NUMBER: every `number` does, though a binary field's precision may be 19 */
 };
 
 struct value {

@@ -159,8 +159,6 @@ static void init_number(struct field_reader *reader, field_read_function *read, 
         .type = COLUMN_NUMBER,
         .precision = MAX(digits + zeros, item->scale),
         .scale = MAX(item->scale, 0),
-        .fits_int64 =
-            digits + zeros <= 18 || (item->kind == ITEM_BINARY && item->length == 8 && item->is_signed && zeros == 0),
     };
 }
 
