@@ -29,7 +29,7 @@ struct unit {
 };
 
 struct unit *unit_new(struct bytes id);
-void unit_free(gpointer unit);
+void unit_free(gpointer data);
 
 void unit_undo(struct unit *unit, struct undone range);
 bool unit_is_undone(const struct unit *unit, int64_t record);

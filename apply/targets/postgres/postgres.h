@@ -43,7 +43,7 @@ struct binding {
     bool unique;            /* a unique index lies within the key */
     GHashTable *statements; /* their text, once built */
 };
-void binding_free(gpointer binding);
+void binding_free(gpointer data);
 
 struct postgres_target {
     struct target base;
