@@ -19,7 +19,8 @@ struct source_settings {
     int elements_pointer_at, token_at;
     bool filtered;
 
-    bool accept_gap;
+    bool accept_gap; /* holds until the first SOURCE_IDLE, so that a file that is merely late later is not given up */
+    bool following;  /* files may be arriving: one that has just changed gets a few seconds to become whole */
 };
 
 typedef struct source source;
@@ -43,11 +44,11 @@ enum source_step {
  * - a marker, without `changes`. Its `order_time` is the record's time, or the start of its batch job; the caller
  *   keeps it from decreasing. Markers may come for units that had no mapped change.
  * - under `accept_gap`, a gap, after an in-doubt marker for each unit that the loss cut. It has no position, and the
- *   state can be saved right after it. */
+ *   state can be saved right after it, unless another log is in the middle of a split call. */
 enum source_step source_next(source *reader, struct message *message, struct error *err);
 
 /* The state after the last message given, or NULL at a moment when it cannot be saved, as in the middle of a record
- * or of a split IMS call. Never NULL right after source_open. It holds no redacted data. The caller owns it. */
+ * or of a split IMS call, or around a very large batch job. Never NULL right after source_open. It holds no redacted data. The caller owns it. */
 json_t *source_save(const source *reader);
 
 /* After SOURCE_IDLE: an array with an object for each thing that is waited for, other than simply the next record.

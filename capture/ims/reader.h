@@ -1,0 +1,24 @@
+/* The reader of an IMS log. Online, a unit is a recovery token up to its commit or abort. A batch job has one unit
+ * at a time, from checkpoint to checkpoint. */
+#pragma once
+#include "capture/ims/root_order.h"
+#include "capture/log/reader.h"
+
+/* Its pointers are borrowed. */
+struct ims_settings {
+    GHashTable *routes;
+    size_t elements_pointer_at, token_at;
+    root_order *roots; /* NULL when there is no batch feed */
+    const char *job;   /* the id of the batch job, or NULL for an online log */
+};
+
+/* `saved` may be NULL. */
+struct log_reader *ims_reader_new(const struct ims_settings *settings, const json_t *saved);
+
+/* The IMS id in the log's latest recovery token; empty before the first. */
+const char *ims_reader_subsystem(const struct log_reader *reader);
+
+/* Whether the last record that mattered was the end of a batch program. */
+bool ims_reader_saw_end(const struct log_reader *reader);
+/* Rolls back the unit that a batch log leaves open. False if there is none. */
+bool ims_reader_roll_back(struct log_reader *reader, struct outbox *out);

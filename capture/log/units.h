@@ -1,0 +1,57 @@
+/* The open units of work of one log. Their memory is reused, so that a steady flow allocates nothing. */
+#pragma once
+#include "base/json.h"
+#include "queue/message.h"
+
+#define UNIT_KEY_LENGTH 16
+
+struct unit_id {
+    uint8_t length; /* 0 until the unit's first change */
+    char text[79];
+};
+
+struct unit {
+    uint8_t key[UNIT_KEY_LENGTH]; /* the recovery token, or the region and the task number */
+    struct unit_id id;
+    int64_t touched;     /* the number of its latest record */
+    struct buffer notes; /* CICS: held before images. IMS: savepoints */
+
+    /* CICS: */
+    bool mapped;           /* a change of it was given */
+    bool backing_out;      /* the undoing of such a change was logged */
+    struct unit_id marked; /* the unit of the ESDS records that its backout marked */
+
+    /* IMS; see root_order.h: */
+    struct buffer roots;
+    int64_t overtaken_record, overtaken_time;
+};
+
+struct units {
+    GHashTable *open;
+    GPtrArray *spare;
+};
+
+/* `saved` may be NULL. */
+void units_init(struct units *units, const json_t *saved);
+void units_clear(struct units *units);
+json_t *units_save(const struct units *units);
+
+static inline struct unit *units_find(const struct units *units, const uint8_t *key)
+{
+    return g_hash_table_lookup(units->open, key);
+}
+
+/* Finds the unit, or adds it. */
+struct unit *units_touch(struct units *units, const uint8_t *key, int64_t record);
+void units_close(struct units *units, struct unit *unit);
+/* Those that were touched longest ago come first. The caller frees the array. */
+GPtrArray *units_in_order(const struct units *units);
+
+/* A table whose keys are UNIT_KEY_LENGTH bytes at the start of its values. */
+GHashTable *keyed_table_new(GDestroyNotify free_value);
+
+/* These build an id from parts, with a hyphen between them. */
+/* Keeps letters and digits, and puts '_' for anything else. */
+void unit_id_add_name(struct unit_id *id, const char *name);
+void unit_id_add_hex(struct unit_id *id, const uint8_t *bytes, size_t length);
+void unit_id_add_position(struct unit_id *id, const struct position *position);

@@ -1,0 +1,326 @@
+/* Merges the lanes by time. An IMS record or a batch job is released only when every subsystem has reached its time,
+ * so the order is the same however the files arrive. CICS log streams share no data, and none waits for another. */
+#include "capture/source.h"
+
+#include "capture/source_batch.h"
+#include "capture/source_restore.h"
+
+#define RECORDS_PER_CALL 65536
+/* Lanes that had nothing are looked at again this often while others keep the source busy. */
+#define WAKE_RECORDS 4096
+#define WAKE_INTERVAL (100 * MILLISECOND)
+/* With more roots than this in the check of their order, the state is too large to save. */
+#define MOST_SAVED_ROOTS 32768
+
+struct source {
+    struct lane_context context;
+    GPtrArray *lanes;
+    struct batch *batch; /* NULL without a feed */
+    int32_t next_number;
+    json_t *unused_lanes, *unused_batch; /* saved, and kept in case they are configured again */
+
+    /* IMS: the time of the latest online message; and that or the start of the latest job, whichever is later. */
+    int64_t online, published;
+
+    int64_t opened_at, woken_at, steps;
+    bool fresh;            /* nothing has moved since every lane was woken */
+    int64_t reads_at_poll; /* of the online logs, when the feed was last polled; -1 if a poll is due */
+    int64_t blocked_at;    /* the time of what could not be released at the last step, or INT64_MIN */
+    bool gave_gap;
+    struct error failure;
+};
+
+static struct lane *lane_at(const source *reader, size_t index)
+{
+    return g_ptr_array_index(reader->lanes, index);
+}
+
+static bool is_ims(const source *reader)
+{
+    return reader->context.settings->type == SOURCE_IMS;
+}
+
+static bool is_retired(const struct lane *lane)
+{
+    for (char **name = lane->context->settings->retired; *name != NULL; name++) {
+        if (strcmp(*name, lane->pattern) == 0 ||
+            ((*name)[0] != '\0' && g_ascii_strcasecmp(*name, ims_reader_subsystem(lane->reader)) == 0))
+            return true;
+    }
+    return false;
+}
+
+static bool holds_back(const struct lane *lane, int64_t time)
+{
+    return lane->head == NULL && time_from_stck(lane->latest) < time && (lane->trouble != NULL || !is_retired(lane));
+}
+
+static bool may_release(source *reader, int64_t time)
+{
+    bool may = reader->batch == NULL || time <= feed_known_until(reader->batch->jobs);
+    for (size_t i = 0; may && is_ims(reader) && i < reader->lanes->len; i++)
+        may = !holds_back(lane_at(reader, i), time);
+    reader->blocked_at = may ? INT64_MIN : time;
+    return may;
+}
+
+static void wake(source *reader)
+{
+    for (size_t i = 0; i < reader->lanes->len; i++) {
+        struct lane *lane = lane_at(reader, i);
+        lane->asleep = false;
+        if (lane->records == 0) {
+            lane->head = NULL;
+            log_stream_reconsider(lane->stream);
+        }
+    }
+    reader->reads_at_poll = -1;
+    reader->woken_at = g_get_monotonic_time();
+}
+
+/* A job's start line is written before the online records that follow its start. So the feed is polled after each
+ * read of an online log, and before anything from that read is released. */
+static bool poll_feed(source *reader, struct error *err)
+{
+    int64_t reads = 0;
+    for (size_t i = 0; i < reader->lanes->len; i++)
+        reads += log_stream_file(lane_at(reader, i)->stream)->reads;
+    if (G_LIKELY(reads == reader->reads_at_poll))
+        return true;
+    bool woken = reader->reads_at_poll < 0;
+    if (!batch_poll(reader->batch, reader->published, err) ||
+        (woken && outbox_is_empty(&reader->context.out) && !batch_check_closed(reader->batch, err)))
+        return false;
+    reader->reads_at_poll = outbox_is_empty(&reader->context.out) ? reads : -1;
+    return true;
+}
+
+static enum lane_step begin_job(source *reader, int64_t start, struct error *err)
+{
+    enum lane_step step = may_release(reader, start) ? batch_begin(reader->batch, err) : LANE_BLOCKED;
+    if (step == LANE_PROGRESS) {
+        reader->published = MAX(reader->published, start);
+        root_order_pass(reader->context.roots, start);
+    }
+    return step;
+}
+
+static enum lane_step continue_job(source *reader, struct error *err)
+{
+    enum lane_step step = batch_step(reader->batch, reader->online, err);
+    for (size_t i = 0; reader->batch->lane == NULL && i < reader->lanes->len; i++)
+        root_order_check_open(reader->context.roots, &lane_at(reader, i)->reader->units);
+    return step;
+}
+
+static enum lane_step take_online(source *reader, struct lane *lane, struct error *err)
+{
+    int64_t time = time_from_stck(lane_time(lane));
+    if (!may_release(reader, time))
+        return LANE_BLOCKED;
+    if (reader->batch != NULL)
+        root_order_pass(reader->context.roots, time);
+    if (!lane_take(lane, is_ims(reader) ? reader->published : INT64_MIN, err))
+        return LANE_FAILED;
+    if (!outbox_is_empty(&reader->context.out)) {
+        reader->online = MAX(reader->online, time);
+        reader->published = MAX(reader->published, time);
+    }
+    return LANE_PROGRESS;
+}
+
+static enum lane_step step_once(source *reader, struct error *err)
+{
+    const struct outbox *out = &reader->context.out;
+    reader->blocked_at = INT64_MIN;
+    if (reader->batch != NULL && reader->batch->lane != NULL)
+        return continue_job(reader, err);
+    struct lane *oldest = NULL;
+    for (size_t i = 0; i < reader->lanes->len; i++) {
+        struct lane *lane = lane_at(reader, i);
+        if (lane->head == NULL && !lane->asleep && lane_peek(lane, err) == LANE_FAILED)
+            return LANE_FAILED;
+        if (!outbox_is_empty(out))
+            return LANE_PROGRESS;
+        if (lane->head != NULL && (oldest == NULL || lane_time(lane) < lane_time(oldest)))
+            oldest = lane;
+    }
+    if (reader->batch != NULL) {
+        if (!poll_feed(reader, err))
+            return LANE_FAILED;
+        if (!outbox_is_empty(out))
+            return LANE_PROGRESS;
+        const struct job *job = feed_first(reader->batch->jobs);
+        if (job != NULL && (oldest == NULL || job->start.time <= time_from_stck(lane_time(oldest))))
+            return begin_job(reader, job->start.time, err);
+    }
+    return oldest != NULL ? take_online(reader, oldest, err) : LANE_BLOCKED;
+}
+
+enum source_step source_next(source *reader, struct message *message, struct error *err)
+{
+    struct outbox *out = &reader->context.out;
+    if (G_UNLIKELY(reader->failure.kind != ERROR_NONE)) {
+        *err = reader->failure;
+        return SOURCE_FAILED;
+    }
+    if (reader->fresh)
+        wake(reader);
+    for (int budget = RECORDS_PER_CALL; outbox_is_empty(out); budget--) {
+        if (budget == 0)
+            return SOURCE_BUSY;
+        enum lane_step step = step_once(reader, err);
+        if (step == LANE_FAILED) {
+            reader->failure = *err;
+            return SOURCE_FAILED;
+        }
+        if (step == LANE_BLOCKED && reader->fresh) {
+            reader->context.accepting = false;
+            return SOURCE_IDLE;
+        }
+        reader->fresh = step == LANE_BLOCKED;
+        if (reader->fresh ||
+            (++reader->steps % WAKE_RECORDS == 0 && g_get_monotonic_time() - reader->woken_at > WAKE_INTERVAL))
+            wake(reader);
+    }
+    outbox_pop(out, message);
+    reader->gave_gap = message->kind == MESSAGE_GAP;
+    return SOURCE_MESSAGE;
+}
+
+static bool restore_batch(source *reader, const json_t *saved, struct error *err)
+{
+    if (reader->context.roots != NULL) {
+        int32_t number = saved != NULL ? (int32_t)json_member_integer(saved, "number") : reader->next_number++;
+        reader->batch = batch_new(&reader->context, number, saved);
+        return true;
+    }
+    reader->unused_batch = json_deep_copy(saved);
+    const json_t *running = json_object_get(saved, "running");
+    if (running == NULL)
+        return true;
+    error_set(err, ERROR_CONFIG, "cannot go on without source.feed in the middle of batch job %s",
+              json_member_text(running, "id"));
+    return error_set_hint(err, "Put the setting back until that job is published.");
+}
+
+source *source_open(const struct source_settings *settings, struct mapping *const *mappings, size_t mapping_count,
+                    const json_t *saved, struct error *err)
+{
+    const char *type = settings->type == SOURCE_IMS ? "ims" : "cics";
+    if (saved != NULL && strcmp(json_member_text(saved, "type"), type) != 0) {
+        error_set(err, ERROR_CONFIG, "source.type is %s, but the queue holds a capture of %s logs", type,
+                  json_member_text(saved, "type"));
+        error_set_hint(err, "Give the pipeline another name, or another queue.");
+        return NULL;
+    }
+    g_autoptr(source) reader = g_new0(source, 1);
+    bool has_feed = settings->type == SOURCE_IMS && settings->feed != NULL;
+    reader->context = (struct lane_context){
+        .settings = settings,
+        .routes = routes_new(mappings, mapping_count),
+        .owners = catalog_owners_new(),
+        .roots = has_feed ? root_order_new(json_object_get(saved, "roots")) : NULL,
+        .accepting = settings->accept_gap,
+    };
+    reader->next_number = (int32_t)json_member_integer(saved, "next_number");
+    reader->online = json_member_integer(saved, "online");
+    reader->published = json_member_integer(saved, "published");
+    reader->opened_at = g_get_real_time();
+    reader->fresh = true;
+    reader->blocked_at = INT64_MIN;
+    reader->unused_lanes = saved != NULL ? json_deep_copy(json_object_get(saved, "logs")) : json_array();
+    reader->lanes = lanes_restore(&reader->context, reader->unused_lanes, &reader->next_number);
+    return restore_batch(reader, json_object_get(saved, "batch"), err) ? g_steal_pointer(&reader) : NULL;
+}
+
+void source_free(source *reader)
+{
+    if (reader == NULL)
+        return;
+    g_ptr_array_unref(reader->lanes);
+    batch_free(reader->batch);
+    json_decref(reader->unused_lanes);
+    json_decref(reader->unused_batch);
+    g_hash_table_unref(reader->context.routes);
+    g_hash_table_unref(reader->context.owners);
+    root_order_free(reader->context.roots);
+    outbox_clear(&reader->context.out);
+    g_free(reader);
+}
+
+static bool has_too_many_roots(const source *reader)
+{
+    if (reader->batch == NULL || reader->steps == 0 || reader->gave_gap)
+        return false;
+    size_t count = root_order_size(reader->context.roots);
+    for (size_t i = 0; i < reader->lanes->len; i++)
+        count += root_order_count_open(&lane_at(reader, i)->reader->units);
+    if (reader->batch->lane != NULL)
+        count += root_order_count_open(&reader->batch->lane->reader->units);
+    return count > MOST_SAVED_ROOTS;
+}
+
+json_t *source_save(const source *reader)
+{
+    if (!outbox_is_empty(&reader->context.out) || has_too_many_roots(reader))
+        return NULL;
+    g_autoptr(json_t) logs = json_deep_copy(reader->unused_lanes);
+    for (size_t i = 0; i < reader->lanes->len; i++) {
+        if (json_array_append_new(logs, lane_save(lane_at(reader, i))) != 0)
+            return NULL;
+    }
+    json_t *batch = reader->batch != NULL ? batch_save(reader->batch) : json_deep_copy(reader->unused_batch);
+    if (reader->batch != NULL && batch == NULL)
+        return NULL;
+    return json_pack("{ss si sI sI sO so* so*}", "type", is_ims(reader) ? "ims" : "cics", "next_number",
+                     reader->next_number, "online", (json_int_t)reader->online, "published",
+                     (json_int_t)reader->published, "logs", logs, "batch", batch, "roots",
+                     reader->batch != NULL ? root_order_save(reader->context.roots) : NULL);
+}
+
+static void add_slow_subsystem(const source *reader, const struct lane *lane, json_t *list)
+{
+    const char *subsystem = ims_reader_subsystem(lane->reader);
+    const struct job *job = reader->batch != NULL ? feed_first(reader->batch->jobs) : NULL;
+    bool for_job = job != NULL && job->start.time == reader->blocked_at;
+    g_autofree char *hint = g_strdup_printf("If the subsystem is down, add \"%s\" to source.retired and start capture "
+                                            "again. Take it out before the subsystem comes back.",
+                                            lane->pattern);
+    waiting_add(list, lane->records > 0 ? time_from_stck(lane->latest) : reader->opened_at, hint,
+                "log \"%s\"%s%s to reach %s%s%s", lane->pattern, subsystem[0] != '\0' ? " of subsystem " : "", subsystem,
+                time_format(reader->blocked_at).text, for_job ? ", the start of batch job " : "",
+                for_job ? job->start.id : "");
+}
+
+json_t *source_waiting(const source *reader)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < reader->lanes->len; i++) {
+        const struct lane *lane = lane_at(reader, i);
+        if (!lane->asleep || (is_ims(reader) && is_retired(lane) && lane->trouble == NULL))
+            continue;
+        lane_add_waiting(lane, reader->opened_at, list);
+        if (is_ims(reader) && holds_back(lane, reader->blocked_at))
+            add_slow_subsystem(reader, lane, list);
+    }
+    if (reader->batch != NULL)
+        batch_add_waiting(reader->batch, reader->blocked_at == INT64_MIN, reader->opened_at, list);
+    return list;
+}
+
+static void add_progress(const struct lane *lane, int64_t *done, int64_t *ahead)
+{
+    *done += log_stream_file(lane->stream)->bytes_read;
+    *ahead += log_stream_status(lane->stream).ahead;
+}
+
+void source_progress(const source *reader, int64_t *done, int64_t *ahead)
+{
+    *done = reader->batch != NULL ? reader->batch->bytes_read : 0;
+    *ahead = 0;
+    for (size_t i = 0; i < reader->lanes->len; i++)
+        add_progress(lane_at(reader, i), done, ahead);
+    if (reader->batch != NULL && reader->batch->lane != NULL)
+        add_progress(reader->batch->lane, done, ahead);
+}

@@ -1,0 +1,38 @@
+/* The batch jobs of a source: reads each job's log whole, once the merge has reached its start and it has ended.
+ * Private to capture/source*.c. */
+#pragma once
+#include "capture/feed/feed.h"
+#include "capture/source_lane.h"
+
+struct batch {
+    struct lane_context *context;
+    int32_t number;  /* of the one log that all jobs make up */
+    int64_t records; /* in the jobs before the running one */
+    feed *jobs;
+
+    struct feed_event running; /* its start line */
+    struct lane *lane;         /* NULL between jobs */
+    int64_t bytes_read;        /* by this process, in the jobs before the running one */
+    json_t *unfinished;        /* the latest logs that were closed without their program's end */
+    bool warned;               /* of the running job's abend */
+    bool lacks_log;            /* the first job has ended, and its log is not there */
+};
+
+/* Touches no file. `saved` may be NULL. */
+struct batch *batch_new(struct lane_context *context, int32_t number, const json_t *saved);
+void batch_free(struct batch *batch); /* accepts NULL */
+/* NULL in the middle of a split call. */
+json_t *batch_save(const struct batch *batch);
+
+/* Reads new lines of the feed. `published` is the time that the merge has reached. */
+bool batch_poll(struct batch *batch, int64_t published, struct error *err);
+/* Checks that no log has grown since its job was closed. */
+bool batch_check_closed(struct batch *batch, struct error *err);
+
+/* Starts on the feed's first job, if it has ended and its log is there. */
+enum lane_step batch_begin(struct batch *batch, struct error *err);
+/* Reads a record of the running job, or closes it. `online` is the time of the latest online message. */
+enum lane_step batch_step(struct batch *batch, int64_t online, struct error *err);
+
+/* Adds what the feed and the jobs wait for. `due`: the merge has reached the first job. */
+void batch_add_waiting(const struct batch *batch, bool due, int64_t since, json_t *list);
