@@ -15,7 +15,7 @@
 struct source {
     struct lane_context context;
     GPtrArray *lanes;
-    struct batch *batch; /* NULL without a feed */
+    struct batch_jobs *batch; /* NULL without a feed */
     int32_t next_number;
     json_t *unused_lanes, *unused_batch; /* saved, and kept in case they are configured again */
 
@@ -84,12 +84,12 @@ static bool poll_feed(source *reader, struct error *err)
 {
     int64_t reads = 0;
     for (size_t i = 0; i < reader->lanes->len; i++)
-        reads += log_stream_file(lane_at(reader, i)->stream)->reads;
+        reads += log_stream_reads(lane_at(reader, i)->stream);
     if (G_LIKELY(reads == reader->reads_at_poll))
         return true;
     bool woken = reader->reads_at_poll < 0;
-    if (!batch_poll(reader->batch, reader->published, err) ||
-        (woken && outbox_is_empty(&reader->context.out) && !batch_check_closed(reader->batch, err)))
+    if (!batch_jobs_poll(reader->batch, reader->published, err) ||
+        (woken && outbox_is_empty(&reader->context.out) && !batch_jobs_check_closed(reader->batch, err)))
         return false;
     reader->reads_at_poll = outbox_is_empty(&reader->context.out) ? reads : -1;
     return true;
@@ -97,7 +97,7 @@ static bool poll_feed(source *reader, struct error *err)
 
 static enum lane_step begin_job(source *reader, int64_t start, struct error *err)
 {
-    enum lane_step step = may_release(reader, start) ? batch_begin(reader->batch, err) : LANE_BLOCKED;
+    enum lane_step step = may_release(reader, start) ? batch_jobs_begin(reader->batch, err) : LANE_BLOCKED;
     if (step == LANE_PROGRESS) {
         reader->published = MAX(reader->published, start);
         root_order_pass(reader->context.roots, start);
@@ -107,7 +107,7 @@ static enum lane_step begin_job(source *reader, int64_t start, struct error *err
 
 static enum lane_step continue_job(source *reader, struct error *err)
 {
-    enum lane_step step = batch_step(reader->batch, reader->online, err);
+    enum lane_step step = batch_jobs_step(reader->batch, reader->online, err);
     for (size_t i = 0; reader->batch->lane == NULL && i < reader->lanes->len; i++)
         root_order_check_open(reader->context.roots, &lane_at(reader, i)->reader->units);
     return step;
@@ -192,7 +192,7 @@ static bool restore_batch(source *reader, const json_t *saved, struct error *err
 {
     if (reader->context.roots != NULL) {
         int32_t number = saved != NULL ? (int32_t)json_member_integer(saved, "number") : reader->next_number++;
-        reader->batch = batch_new(&reader->context, number, saved);
+        reader->batch = batch_jobs_new(&reader->context, number, saved);
         return true;
     }
     reader->unused_batch = json_deep_copy(saved);
@@ -239,7 +239,7 @@ void source_free(source *reader)
     if (reader == NULL)
         return;
     g_ptr_array_unref(reader->lanes);
-    batch_free(reader->batch);
+    batch_jobs_free(reader->batch);
     json_decref(reader->unused_lanes);
     json_decref(reader->unused_batch);
     g_hash_table_unref(reader->context.routes);
@@ -270,7 +270,7 @@ json_t *source_save(const source *reader)
         if (json_array_append_new(logs, lane_save(lane_at(reader, i))) != 0)
             return NULL;
     }
-    json_t *batch = reader->batch != NULL ? batch_save(reader->batch) : json_deep_copy(reader->unused_batch);
+    json_t *batch = reader->batch != NULL ? batch_jobs_save(reader->batch) : json_deep_copy(reader->unused_batch);
     if (reader->batch != NULL && batch == NULL)
         return NULL;
     return json_pack("{ss si sI sI sO so* so*}", "type", is_ims(reader) ? "ims" : "cics", "next_number",
@@ -288,8 +288,8 @@ static void add_slow_subsystem(const source *reader, const struct lane *lane, js
                                             "again. Take it out before the subsystem comes back.",
                                             lane->pattern);
     waiting_add(list, lane->records > 0 ? time_from_stck(lane->latest) : reader->opened_at, hint,
-                "log \"%s\"%s%s to reach %s%s%s", lane->pattern, subsystem[0] != '\0' ? " of subsystem " : "", subsystem,
-                time_format(reader->blocked_at).text, for_job ? ", the start of batch job " : "",
+                "log \"%s\"%s%s to reach %s%s%s", lane->pattern, subsystem[0] != '\0' ? " of subsystem " : "",
+                subsystem, time_format(reader->blocked_at).text, for_job ? ", the start of batch job " : "",
                 for_job ? job->start.id : "");
 }
 
@@ -305,14 +305,15 @@ json_t *source_waiting(const source *reader)
             add_slow_subsystem(reader, lane, list);
     }
     if (reader->batch != NULL)
-        batch_add_waiting(reader->batch, reader->blocked_at == INT64_MIN, reader->opened_at, list);
+        batch_jobs_add_waiting(reader->batch, reader->blocked_at == INT64_MIN, reader->opened_at, list);
     return list;
 }
 
 static void add_progress(const struct lane *lane, int64_t *done, int64_t *ahead)
 {
-    *done += log_stream_file(lane->stream)->bytes_read;
-    *ahead += log_stream_status(lane->stream).ahead;
+    struct stream_status status = log_stream_status(lane->stream);
+    *done += status.taken;
+    *ahead += status.ahead;
 }
 
 void source_progress(const source *reader, int64_t *done, int64_t *ahead)

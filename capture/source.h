@@ -48,7 +48,8 @@ enum source_step {
 enum source_step source_next(source *reader, struct message *message, struct error *err);
 
 /* The state after the last message given, or NULL at a moment when it cannot be saved, as in the middle of a record
- * or of a split IMS call, or around a very large batch job. Never NULL right after source_open. It holds no redacted data. The caller owns it. */
+ * or of a split IMS call, or around a very large batch job. Never NULL right after source_open. It holds no redacted
+ * data. The caller owns it. */
 json_t *source_save(const source *reader);
 
 /* After SOURCE_IDLE: an array with an object for each thing that is waited for, other than simply the next record.

@@ -9,12 +9,12 @@
 #define COPY_PATIENCE (2 * SECOND)
 #define MOST_UNFINISHED 32
 
-static const char *feed_path(const struct batch *batch)
+static const char *feed_path(const struct batch_jobs *batch)
 {
     return batch->context->settings->feed;
 }
 
-static void open_log(struct batch *batch, const json_t *saved)
+static void open_log(struct batch_jobs *batch, const json_t *saved)
 {
     g_autofree char *path = feed_log_path(feed_path(batch), batch->running.log);
     batch->lane = lane_new(batch->context, batch->number, path, batch->running.id, saved);
@@ -22,11 +22,11 @@ static void open_log(struct batch *batch, const json_t *saved)
         batch->lane->records = batch->records;
 }
 
-struct batch *batch_new(struct lane_context *context, int32_t number, const json_t *saved)
+struct batch_jobs *batch_jobs_new(struct lane_context *context, int32_t number, const json_t *saved)
 {
-    struct batch *batch = g_new(struct batch, 1);
+    struct batch_jobs *batch = g_new(struct batch_jobs, 1);
     const json_t *unfinished = json_object_get(saved, "unfinished"), *running = json_object_get(saved, "running");
-    *batch = (struct batch){
+    *batch = (struct batch_jobs){
         .context = context,
         .number = number,
         .records = json_member_integer(saved, "records"),
@@ -42,7 +42,7 @@ struct batch *batch_new(struct lane_context *context, int32_t number, const json
     return batch;
 }
 
-void batch_free(struct batch *batch)
+void batch_jobs_free(struct batch_jobs *batch)
 {
     if (batch == NULL)
         return;
@@ -53,7 +53,7 @@ void batch_free(struct batch *batch)
     g_free(batch);
 }
 
-json_t *batch_save(const struct batch *batch)
+json_t *batch_jobs_save(const struct batch_jobs *batch)
 {
     json_t *running = NULL;
     if (batch->lane != NULL) {
@@ -67,7 +67,7 @@ json_t *batch_save(const struct batch *batch)
                      feed_save(batch->jobs), "unfinished", json_deep_copy(batch->unfinished), "running", running);
 }
 
-bool batch_poll(struct batch *batch, int64_t published, struct error *err)
+bool batch_jobs_poll(struct batch_jobs *batch, int64_t published, struct error *err)
 {
     struct lane_context *context = batch->context;
     g_autoptr(GString) losses = NULL;
@@ -85,7 +85,7 @@ bool batch_poll(struct batch *batch, int64_t published, struct error *err)
     return true;
 }
 
-bool batch_check_closed(struct batch *batch, struct error *err)
+bool batch_jobs_check_closed(struct batch_jobs *batch, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(batch->unfinished); i++) {
         const json_t *closed = json_array_get(batch->unfinished, i);
@@ -111,13 +111,13 @@ bool batch_check_closed(struct batch *batch, struct error *err)
     return true;
 }
 
-static void record_missing_log(const struct batch *batch, const char *id, const char *path, struct error *err)
+static void record_missing_log(const struct batch_jobs *batch, const char *id, const char *path, struct error *err)
 {
     error_set(err, ERROR_DAMAGED, "log \"%s\" of batch job %s is missing", path, id);
     lane_context_record_loss(batch->context, err);
 }
 
-static void forget_closed_log(struct batch *batch, const char *log)
+static void forget_closed_log(struct batch_jobs *batch, const char *log)
 {
     for (size_t i = json_array_size(batch->unfinished); i-- > 0;) {
         if (strcmp(json_member_text(json_array_get(batch->unfinished, i), "log"), log) == 0)
@@ -125,7 +125,7 @@ static void forget_closed_log(struct batch *batch, const char *log)
     }
 }
 
-enum lane_step batch_begin(struct batch *batch, struct error *err)
+enum lane_step batch_jobs_begin(struct batch_jobs *batch, struct error *err)
 {
     const struct job *job = feed_first(batch->jobs);
     batch->lacks_log = false;
@@ -150,7 +150,7 @@ enum lane_step batch_begin(struct batch *batch, struct error *err)
     return LANE_PROGRESS;
 }
 
-static void close_job(struct batch *batch, const struct stream_status *status)
+static void close_job(struct batch_jobs *batch, const struct stream_status *status)
 {
     if (status->has_files && !ims_reader_saw_end(batch->lane->reader)) {
         json_array_append_new(batch->unfinished, json_pack("{ss ss sI}", "id", batch->running.id, "log",
@@ -159,13 +159,13 @@ static void close_job(struct batch *batch, const struct stream_status *status)
             json_array_remove(batch->unfinished, 0);
     }
     batch->records = batch->lane->records;
-    batch->bytes_read += log_stream_file(batch->lane->stream)->bytes_read;
+    batch->bytes_read += status->taken;
     g_clear_pointer(&batch->lane, lane_free);
     feed_event_clear(&batch->running);
 }
 
 /* The rollback goes out first, since it points into the lane; the job is closed at the step after. */
-static enum lane_step reach_end(struct batch *batch, struct error *err)
+static enum lane_step reach_end(struct batch_jobs *batch, struct error *err)
 {
     struct lane *lane = batch->lane;
     struct lane_context *context = batch->context;
@@ -197,7 +197,7 @@ static enum lane_step reach_end(struct batch *batch, struct error *err)
     return LANE_PROGRESS;
 }
 
-enum lane_step batch_step(struct batch *batch, int64_t online, struct error *err)
+enum lane_step batch_jobs_step(struct batch_jobs *batch, int64_t online, struct error *err)
 {
     struct lane *lane = batch->lane;
     batch->context->out.order_time = batch->running.time;
@@ -211,7 +211,7 @@ enum lane_step batch_step(struct batch *batch, int64_t online, struct error *err
     return step;
 }
 
-static void add_missing_log(const struct batch *batch, const struct feed_event *start, json_t *list)
+static void add_missing_log(const struct batch_jobs *batch, const struct feed_event *start, json_t *list)
 {
     g_autofree char *path = feed_log_path(feed_path(batch), start->log);
     waiting_add(list, start->time,
@@ -220,7 +220,7 @@ static void add_missing_log(const struct batch *batch, const struct feed_event *
                 "log \"%s\" of batch job %s, which has ended", path, start->id);
 }
 
-static void add_running_job(const struct batch *batch, const struct feed_event *start, json_t *list)
+static void add_running_job(const struct batch_jobs *batch, const struct feed_event *start, json_t *list)
 {
     g_autofree char *path = g_shell_quote(feed_path(batch)), *id = g_shell_quote(start->id);
     g_autofree char *hint = g_strdup_printf("If its machine died, put what there is of its log at \"%s\" beside the "
@@ -230,7 +230,7 @@ static void add_running_job(const struct batch *batch, const struct feed_event *
                 start->job, start->job[0] != '\0' ? ")" : "");
 }
 
-void batch_add_waiting(const struct batch *batch, bool due, int64_t since, json_t *list)
+void batch_jobs_add_waiting(const struct batch_jobs *batch, bool due, int64_t since, json_t *list)
 {
     const struct job *job = feed_first(batch->jobs);
     if (feed_state(batch->jobs) == FEED_MISSING)

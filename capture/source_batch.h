@@ -4,7 +4,7 @@
 #include "capture/feed/feed.h"
 #include "capture/source_lane.h"
 
-struct batch {
+struct batch_jobs {
     struct lane_context *context;
     int32_t number;  /* of the one log that all jobs make up */
     int64_t records; /* in the jobs before the running one */
@@ -19,20 +19,20 @@ struct batch {
 };
 
 /* Touches no file. `saved` may be NULL. */
-struct batch *batch_new(struct lane_context *context, int32_t number, const json_t *saved);
-void batch_free(struct batch *batch); /* accepts NULL */
+struct batch_jobs *batch_jobs_new(struct lane_context *context, int32_t number, const json_t *saved);
+void batch_jobs_free(struct batch_jobs *batch); /* accepts NULL */
 /* NULL in the middle of a split call. */
-json_t *batch_save(const struct batch *batch);
+json_t *batch_jobs_save(const struct batch_jobs *batch);
 
 /* Reads new lines of the feed. `published` is the time that the merge has reached. */
-bool batch_poll(struct batch *batch, int64_t published, struct error *err);
+bool batch_jobs_poll(struct batch_jobs *batch, int64_t published, struct error *err);
 /* Checks that no log has grown since its job was closed. */
-bool batch_check_closed(struct batch *batch, struct error *err);
+bool batch_jobs_check_closed(struct batch_jobs *batch, struct error *err);
 
 /* Starts on the feed's first job, if it has ended and its log is there. */
-enum lane_step batch_begin(struct batch *batch, struct error *err);
+enum lane_step batch_jobs_begin(struct batch_jobs *batch, struct error *err);
 /* Reads a record of the running job, or closes it. `online` is the time of the latest online message. */
-enum lane_step batch_step(struct batch *batch, int64_t online, struct error *err);
+enum lane_step batch_jobs_step(struct batch_jobs *batch, int64_t online, struct error *err);
 
 /* Adds what the feed and the jobs wait for. `due`: the merge has reached the first job. */
-void batch_add_waiting(const struct batch *batch, bool due, int64_t since, json_t *list);
+void batch_jobs_add_waiting(const struct batch_jobs *batch, bool due, int64_t since, json_t *list);

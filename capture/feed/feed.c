@@ -165,9 +165,9 @@ static bool take_start(feed *jobs, struct feed_event *event, int64_t published, 
         return error_set_hint(err, "Give one of the two jobs another id, or put an end line between them.");
     }
     struct job *job = g_new(struct job, 1);
-    *job = (struct job){.start = {true, g_strdup(event->id), event->time, g_steal_pointer(&event->job),
-                                  g_steal_pointer(&event->log)},
-                        .mark = jobs->next};
+    *job = (struct job){
+        .start = {true, g_strdup(event->id), event->time, g_steal_pointer(&event->job), g_steal_pointer(&event->log)},
+        .mark = jobs->next};
     g_sequence_insert_sorted(jobs->jobs, job, compare_jobs, NULL);
     g_hash_table_replace(jobs->by_id, job->start.id, job);
     return true;

@@ -73,7 +73,6 @@ static enum file_step refill(struct log_file *file, int64_t offset, struct error
     if ((size_t)got <= had)
         return FILE_END;
     file->reads++;
-    file->bytes_read += got - (int64_t)had;
     return FILE_RECORD;
 }
 

@@ -12,8 +12,7 @@ typedef struct log_file {
     struct buffer window;
     int64_t window_at;
     size_t read_size;
-    int64_t reads; /* goes on counting from file to file, as does `bytes_read` */
-    int64_t bytes_read;
+    int64_t reads; /* that brought new bytes; it goes on counting from file to file */
 } log_file;
 
 enum file_step {

@@ -293,8 +293,9 @@ static void restore_strand(sequence *order, const json_t *saved)
 sequence *sequence_new(enum log_type type, bool filtered, const json_t *saved)
 {
     sequence *order = g_new(sequence, 1);
-    *order = (sequence){
-        .type = type, .filtered = filtered && type == LOG_IMS, .strands = g_array_new(FALSE, TRUE, sizeof(struct strand))};
+    *order = (sequence){.type = type,
+                        .filtered = filtered && type == LOG_IMS,
+                        .strands = g_array_new(FALSE, TRUE, sizeof(struct strand))};
     for (size_t i = 0; i < json_array_size(saved); i++)
         restore_strand(order, json_array_get(saved, i));
     return order;

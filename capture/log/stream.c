@@ -41,6 +41,7 @@ struct log_stream {
     int64_t size;  /* that file was seen to have records up to here */
     bool forgiven; /* a LOSS_STRETCH at the frontier was accepted */
     struct loss loss;
+    int64_t taken;
 };
 
 /* What a file has after its place, once repeats are passed. */
@@ -275,7 +276,8 @@ static enum finding check_seam(log_stream *log, struct catalog_entry *entry, str
 {
     const struct catalog_entry *before = frontier_file(log);
     if (before != NULL && before->cut && !log->forgiven) {
-        error_set(err, ERROR_DAMAGED, "a log that is not the newest is cut short: records are missing between %s and %s",
+        error_set(err, ERROR_DAMAGED,
+                  "a log that is not the newest is cut short: records are missing between %s and %s",
                   time_format(time_from_stck(log->frontier.stck)).text,
                   time_format(time_from_stck(log->head.record.stck)).text);
         log_file_blame(before->path, before->place.offset, err);
@@ -374,6 +376,7 @@ void log_stream_take(log_stream *log)
 {
     struct catalog_entry *entry = log->current;
     sequence_take(log->order, &log->head.record, log->verdict, log->seam);
+    log->taken += log->after_head.offset - entry->place.offset;
     log->frontier = entry->place = log->after_head;
     log->size = entry->seen.st_size;
     if (G_UNLIKELY(log->fingerprint != entry->fingerprint || log->path == NULL)) {
@@ -422,9 +425,9 @@ void log_stream_locate(const log_stream *log, struct position *position)
     position->time = log->started ? time_from_stck(log->frontier.stck) : 0;
 }
 
-const struct log_file *log_stream_file(const log_stream *log)
+int64_t log_stream_reads(const log_stream *log)
 {
-    return &log->file;
+    return log->file.reads;
 }
 
 bool log_stream_recognizes_files(log_stream *log)
@@ -441,7 +444,8 @@ bool log_stream_recognizes_files(log_stream *log)
 
 struct stream_status log_stream_status(const log_stream *log)
 {
-    struct stream_status status = {.has_files = log->files.entries->len > 0, .changed_at = log->files.changed_at};
+    struct stream_status status = {
+        .taken = log->taken, .has_files = log->files.entries->len > 0, .changed_at = log->files.changed_at};
     for (size_t i = 0; i < log->files.entries->len; i++) {
         const struct catalog_entry *entry = catalog_entry_at(&log->files, i);
         bool is_log = entry->state == ENTRY_LOG;

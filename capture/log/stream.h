@@ -55,6 +55,7 @@ struct stream_status {
     bool has_files;
     const char *unfinished; /* the path of a file that ends inside its first record or the next one, or NULL */
     int64_t unfinished_at;
+    int64_t taken;        /* bytes, by this process */
     int64_t size, ahead;  /* bytes in all the files, and after the frontier */
     int64_t newest_write; /* when a file last changed, by the file system's clock */
     int64_t changed_at;   /* when a change was last seen, on the monotonic clock */
@@ -64,5 +65,5 @@ struct stream_status log_stream_status(const log_stream *log);
 /* Sets the time, file and offset of `position` to those of the frontier. */
 void log_stream_locate(const log_stream *log, struct position *position);
 
-/* For its counts of reads and bytes. */
-const struct log_file *log_stream_file(const log_stream *log);
+/* How many reads have brought new bytes. */
+int64_t log_stream_reads(const log_stream *log);

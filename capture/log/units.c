@@ -138,13 +138,13 @@ json_t *units_save(const struct units *units)
     for (size_t i = 0; i < ordered->len; i++) {
         const struct unit *unit = g_ptr_array_index(ordered, i);
         json_array_append_new(
-            saved, json_pack("{so so* sI so* so* so* so* so* so* so*}", "key", saved_bytes(unit->key, sizeof unit->key),
-                             "id", save_id(&unit->id), "touched", (json_int_t)unit->touched, "notes",
-                             saved_bytes(unit->notes.data, unit->notes.length), "mapped",
-                             unit->mapped ? json_true() : NULL, "backing_out", unit->backing_out ? json_true() : NULL,
-                             "marked", save_id(&unit->marked), "roots", saved_bytes(unit->roots.data, unit->roots.length),
-                             "overtaken_record", save_number(unit->overtaken_record), "overtaken_time",
-                             save_number(unit->overtaken_time)));
+            saved,
+            json_pack("{so so* sI so* so* so* so* so* so* so*}", "key", saved_bytes(unit->key, sizeof unit->key), "id",
+                      save_id(&unit->id), "touched", (json_int_t)unit->touched, "notes",
+                      saved_bytes(unit->notes.data, unit->notes.length), "mapped", unit->mapped ? json_true() : NULL,
+                      "backing_out", unit->backing_out ? json_true() : NULL, "marked", save_id(&unit->marked), "roots",
+                      saved_bytes(unit->roots.data, unit->roots.length), "overtaken_record",
+                      save_number(unit->overtaken_record), "overtaken_time", save_number(unit->overtaken_time)));
     }
     return saved;
 }

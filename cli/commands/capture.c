@@ -10,6 +10,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     if (loaded == NULL)
         return false;
     loaded->source.accept_gap = accept_gap;
+    loaded->source.following = !once;
     struct capture_settings settings = stage_capture(loaded, once);
     return capture_run(&settings, err);
 }

@@ -43,6 +43,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     if (loaded == NULL)
         return false;
     loaded->source.accept_gap = accept_gap;
+    loaded->source.following = !once;
     return run_both(loaded, once, err);
 }
 
