@@ -230,7 +230,7 @@ bool lane_translate(struct lane *lane, const struct ended_change *change, int pa
     bool valid = lane->mapping->identity == IDENTITY_NONE
                      ? translate_history(lane, &(struct history_entry){change, partition, place}, effect, err)
                      : translate_keyed(lane, change, effect, err);
-    effect->mended = 0;
+    effect->mended = mapping_decoder_take_mended(lane->decoder);
     return valid;
 }
 

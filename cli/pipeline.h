@@ -19,5 +19,7 @@ typedef struct pipeline {
 
 /* `overrides` holds the a.b=value of each --set, and may be NULL. Touches no queue, target or log. */
 struct pipeline *pipeline_load(const char *path, char *const *overrides, struct error *err);
+/* As pipeline_load, for text that would lie at `path`. */
+struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const *overrides, struct error *err);
 void pipeline_free(struct pipeline *loaded); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pipeline, pipeline_free)

@@ -448,7 +448,7 @@ static bool read_statement(const struct statement *statement, void *context, str
 
 struct dbd *dbd_parse(struct bytes source, const char *path, struct error *err)
 {
-    g_autoptr(dbd) database = g_new0(struct dbd, 1);
+    g_autoptr(dbd) database = g_atomic_rc_box_new0(struct dbd);
     g_autoptr(GHashTable) fields = g_hash_table_new(g_str_hash, g_str_equal);
     database->segments = g_new0(struct dbd_segment *, DBD_MAX_SEGMENTS);
     struct builder build = {.database = database, .fields = fields};
@@ -483,16 +483,25 @@ static void segment_free(struct dbd_segment *segment)
     g_free(segment);
 }
 
-void dbd_free(struct dbd *database)
+static void dbd_clear(gpointer data)
 {
-    if (database == NULL)
-        return;
+    struct dbd *database = data;
     for (size_t i = 0; i < database->segment_count; i++)
         segment_free(database->segments[i]);
     g_free(database->segments);
     g_free(database->name);
     g_free(database->access);
-    g_free(database);
+}
+
+struct dbd *dbd_share(const struct dbd *database)
+{
+    return g_atomic_rc_box_acquire((struct dbd *)database);
+}
+
+void dbd_free(struct dbd *database)
+{
+    if (database != NULL)
+        g_atomic_rc_box_release_full(database, dbd_clear);
 }
 
 const struct dbd_segment *dbd_find_segment(const struct dbd *database, const char *name, struct error *err)

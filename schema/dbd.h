@@ -73,6 +73,8 @@ typedef struct dbd {
 /* Both fail with ERROR_CONFIG, and give the file, line and column of a mistake. `path` is for messages. */
 struct dbd *dbd_parse(struct bytes source, const char *path, struct error *err);
 struct dbd *dbd_load(const char *path, struct error *err);
+/* Another owner, who frees it too. */
+struct dbd *dbd_share(const struct dbd *database);
 void dbd_free(struct dbd *database); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(dbd, dbd_free)
 

@@ -45,6 +45,9 @@ bool mapping_redacts(const struct mapping *mapping);
 /* Blanks the redacted fields of a record of any length, in place. */
 void mapping_redact(const struct mapping *mapping, uint8_t *image, size_t length);
 
+/* Whether a KSDS's key, at this place in its records, holds redacted bytes. Its changes must then not be published. */
+bool mapping_redacts_key(const struct mapping *mapping, size_t key_start, size_t key_length);
+
 /* A record as a log gives it. */
 struct source_record {
     struct bytes key;   /* the VSAM key, the big-endian RBA or RRN, or the IMS concatenated key */
@@ -78,3 +81,10 @@ enum decode_outcome mapping_decode_key(mapping_decoder *decoder, const struct so
 /* Fills the first `levels[level].key_columns` key columns from an ancestor's concatenated key. */
 bool mapping_decode_ancestor(mapping_decoder *decoder, size_t level, struct bytes key, struct value *values,
                              struct error *err);
+
+/* As mapping_decode, for a record outside any log. The columns of its address and of its ancestors' keys are null. */
+enum decode_outcome mapping_decode_image(mapping_decoder *decoder, struct bytes image, struct value *values,
+                                         struct error *err);
+
+/* How many fields if_invalid rules have set, in the rows that mapping_decode gave since the last call. */
+uint64_t mapping_decoder_take_mended(mapping_decoder *decoder);

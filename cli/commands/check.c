@@ -1,0 +1,132 @@
+#include <errno.h>
+#include <glob.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "apply/apply.h"
+#include "cli/command.h"
+#include "cli/setup/check_data.h"
+#include "schema/mapping_layout.h"
+
+G_GNUC_PRINTF(4, 5) static void report(bool as_json, const char *result, const char *subject, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    g_autofree char *text = g_strdup_vprintf(format, values);
+    va_end(values);
+    g_autofree char *detail = g_utf8_make_valid(text, -1);
+    g_autoptr(json_t) line = json_pack("{ss ss ss}", "check", subject, "result", result, "detail", detail);
+    if (as_json)
+        command_print_json(line);
+    else
+        printf("%-8s%-9s%s\n", result, subject, detail);
+    fflush(stdout);
+}
+
+static void report_mapping(const struct mapping *mapping, bool as_json)
+{
+    const struct dbd_segment *segment = mapping_segment(mapping);
+    g_autoptr(GString) key = g_string_new(NULL);
+    for (size_t i = 0; i < mapping->key_count; i++)
+        g_string_append_printf(key, "%s%s", i > 0 ? ", " : "keyed by ", mapping->columns[mapping->key[i]].name);
+    if (mapping->address_unknown)
+        g_string_append(key, " or rrn (a KSDS needs \"key\")");
+    report(as_json, "ok", "mapping", "%s: %s, %zu column(s), %s", mapping->name, mapping->source, mapping->column_count,
+           mapping->identity == IDENTITY_NONE ? "a history of changes, as it has no unique key" : key->str);
+    if (segment != NULL && !(segment->capture.log && segment->capture.key && segment->capture.data))
+        report(as_json, "warning", "mapping",
+               "%s: with this DBD, IMS does not log the segment's key and data; it needs "
+               "EXIT=(*,LOG,KEY,DATA)",
+               mapping->name);
+}
+
+/* Files may be yet to come, so none is only a warning. */
+static bool check_pattern(const struct source_settings *settings, const char *pattern, bool as_json, struct error *err)
+{
+    g_autoptr(GString) path = g_string_new(NULL);
+    for (const char *at = settings->folder; *pattern != '/' && *at != '\0'; at++)
+        g_string_append_printf(path, "%s%c%s", strchr("*?[\\", *at) != NULL ? "\\" : "", *at, at[1] == '\0' ? "/" : "");
+    glob_t found = {0};
+    size_t count = glob(g_string_append(path, pattern)->str, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    bool is_readable = true;
+    for (size_t i = 0; is_readable && i < count; i++) {
+        if (access(found.gl_pathv[i], R_OK) != 0)
+            is_readable =
+                error_set(err, ERROR_FAILED, "could not read log \"%s\": %s", found.gl_pathv[i], g_strerror(errno));
+    }
+    globfree(&found);
+    if (count == 0)
+        report(as_json, "warning", "logs", "%s matches no file yet", pattern);
+    else if (is_readable)
+        report(as_json, "ok", "logs", "%s matches %zu file(s)", pattern, count);
+    return is_readable;
+}
+
+/* Reports the failure, and keeps it if it is the first. */
+static void note_failure(bool as_json, const char *subject, const struct error *failure, struct error *first)
+{
+    report(as_json, "failed", subject, "%s", failure->cause);
+    if (first->kind == ERROR_NONE)
+        *first = *failure;
+}
+
+static bool check_setup(const struct pipeline *loaded, bool as_json, struct error *err)
+{
+    struct error failure = {0};
+    err->kind = ERROR_NONE;
+    report(as_json, "ok", "settings", "pipeline %s", loaded->name);
+    for (size_t i = 0; i < loaded->mapping_count; i++)
+        report_mapping(loaded->mappings[i], as_json);
+    for (char **pattern = loaded->source.logs; *pattern != NULL; pattern++) {
+        if (!check_pattern(&loaded->source, *pattern, as_json, &failure))
+            note_failure(as_json, "logs", &failure, err);
+    }
+    if (loaded->source.feed != NULL && access(loaded->source.feed, R_OK) != 0)
+        report(as_json, "warning", "feed", "could not read \"%s\": %s", loaded->source.feed, g_strerror(errno));
+    if (queue_check(&loaded->queue, &failure))
+        report(as_json, "ok", "queue", "%s", loaded->queue.address);
+    else
+        note_failure(as_json, "queue", &failure, err);
+    if (apply_check(&loaded->target, loaded->mappings, loaded->mapping_count, &failure))
+        report(as_json, "ok", "target", "%s; the tables that exist fit",
+               loaded->target.kind == TARGET_SQLITE ? loaded->target.address : "PostgreSQL");
+    else
+        note_failure(as_json, "target", &failure, err);
+    return err->kind == ERROR_NONE;
+}
+
+static bool run(const struct command *command, int argc, char **argv, struct error *err)
+{
+    gboolean as_json = FALSE;
+    gboolean with_data = FALSE;
+    g_autofree char *recfm = NULL;
+    const GOptionEntry options[] = {{"data", 0, 0, G_OPTION_ARG_NONE, &with_data,
+                                     "Decode the logs, or the unload FILE, instead of connecting", NULL},
+                                    {"recfm", 0, 0, G_OPTION_ARG_STRING, &recfm,
+                                     "The unload's format; an IMS one is an HD unload by default", "F|V|VB"},
+                                    {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print JSON lines", NULL},
+                                    G_OPTION_ENTRY_NULL};
+    g_auto(arguments) parsed = {0};
+    if (!command_parse(command, argc, argv, options, 1, 3, &parsed, err))
+        return false;
+    if ((parsed.operand_count > 1 && !with_data) || (recfm != NULL && parsed.operand_count == 1))
+        return error_set(err, ERROR_CONFIG, "check an unload with: ironwake check PIPELINE --data MAPPING FILE");
+    g_autoptr(pipeline) loaded = pipeline_load(parsed.operands[0], parsed.overrides, err);
+    if (loaded == NULL)
+        return false;
+    struct data_check request = {.mapping = parsed.operand_count == 3 ? parsed.operands[1] : NULL,
+                                 .file = parsed.operand_count > 1 ? parsed.operands[parsed.operand_count - 1] : NULL,
+                                 .recfm = recfm,
+                                 .as_json = as_json};
+    return with_data ? check_data(loaded, &request, err) : check_setup(loaded, as_json, err);
+}
+
+const struct command check_command = {
+    .name = "check",
+    .operands = "PIPELINE [[MAPPING] FILE]",
+    .summary = "Try a pipeline's settings and connections, or its data, and write nothing",
+    .examples = "  ironwake check bank.yaml\n"
+                "  ironwake check bank.yaml --data                          every change in the logs\n"
+                "  ironwake check bank.yaml --data accounts ACCOUNTS.dat    every record of an unload\n",
+    .run = run,
+};

@@ -1,0 +1,219 @@
+#include "cli/pipeline/mappings.h"
+
+#include "cli/pipeline/settings.h"
+#include "schema/mapping_spec.h"
+
+enum { LONGEST_TABLE_NAME = 63, LONGEST_DATASET_NAME = 44 };
+
+/* Holds what the specs borrow. */
+struct reading {
+    const struct pipeline *loaded;
+    const struct node *root;
+    GPtrArray *memory;
+    GHashTable *databases; /* by path */
+};
+
+static void *keep(struct reading *in, void *memory)
+{
+    g_ptr_array_add(in->memory, memory);
+    return memory;
+}
+
+static bool add_place(const struct node *at, struct error *err)
+{
+    return error_add_context(err, "in \"%s\" at %s", at->key, at->place);
+}
+
+static const char *read_path(struct reading *in, const struct node *section, const char *name)
+{
+    const char *path = node_text(section, name);
+    return path != NULL ? keep(in, pipeline_resolve_path(in->loaded, path)) : NULL;
+}
+
+static char **read_paths(struct reading *in, const struct node *list)
+{
+    char **paths = keep(in, g_new0(char *, node_count(list) + 1));
+    char **next = paths;
+    node_foreach (entry, list)
+        *next++ = keep(in, pipeline_resolve_path(in->loaded, entry->text));
+    return paths;
+}
+
+static const struct field_name *read_names(struct reading *in, const struct node *list, size_t *count)
+{
+    struct field_name *names = keep(in, g_new0(struct field_name, node_count(list) + 1));
+    node_foreach (entry, list)
+        names[(*count)++] = (struct field_name){entry->text, entry->place};
+    return names;
+}
+
+static struct test_spec read_test(struct reading *in, const struct node *test)
+{
+    const struct node *list = test->kind == NODE_MAP ? node_member(test, "not") : test;
+    char **values = keep(in, g_new0(char *, node_count(list) + 1));
+    char **next = values;
+    node_foreach (entry, list)
+        *next++ = entry->text;
+    return (struct test_spec){{test->key, test->place}, values, list != test};
+}
+
+static bool read_field(struct reading *in, const struct node *field, struct field_spec *spec, struct error *err)
+{
+    spec->field = (struct field_name){field->key, field->place};
+    spec->rule = (struct field_rule){
+        .name = node_text(field, "name"),
+        .if_invalid = setting_is(field, "if_invalid", "set-null")   ? IF_INVALID_SET_NULL
+                      : setting_is(field, "if_invalid", "set-zero") ? IF_INVALID_SET_ZERO
+                                                                    : IF_INVALID_STOP,
+        .date_format = node_text(field, "date"),
+        .as_bytes = setting_is(field, "bytes", "true"),
+        .as_text = setting_is(field, "text", "true"),
+        .drop = setting_is(field, "drop", "true"),
+        .redacted = setting_is(field, "redact", "true"),
+    };
+    const struct node *when = node_member(field, "when");
+    if (when != NULL && node_count(when) != 1)
+        return node_fail(when, err, "\"when\" tests one field, as in {REC-TYPE: A}");
+    if (when != NULL)
+        spec->when = read_test(in, node_children(when)[0]);
+    return true;
+}
+
+static bool read_rules(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
+{
+    const struct node *columns = node_member(mapping, "columns");
+    if (columns != NULL && node_count(columns) == 0)
+        return node_fail(columns, err, "\"columns\" is empty; leave it out to have every field");
+    spec->columns = read_names(in, columns, &spec->column_count);
+    spec->script = read_path(in, mapping, "script");
+
+    struct test_spec *tests = keep(in, g_new0(struct test_spec, node_count(node_member(mapping, "where")) + 1));
+    spec->where = tests;
+    node_foreach (test, node_member(mapping, "where"))
+        tests[spec->where_count++] = read_test(in, test);
+
+    struct field_spec *fields = keep(in, g_new0(struct field_spec, node_count(node_member(mapping, "fields")) + 1));
+    spec->fields = fields;
+    node_foreach (field, node_member(mapping, "fields")) {
+        if (!read_field(in, field, &fields[spec->field_count++], err))
+            return false;
+    }
+    return true;
+}
+
+/* The mapping's own setting, or else the pipeline's. */
+static const struct node *inherited(const struct reading *in, const struct node *mapping, const char *name)
+{
+    const struct node *own = node_member(mapping, name);
+    return own != NULL ? own : node_member(in->root, name);
+}
+
+static bool find_codepage(const struct node *setting, const codepage **page, struct error *err)
+{
+    return setting == NULL || (*page = codepage_find(setting->text, err)) != NULL || add_place(setting, err);
+}
+
+static bool read_layout(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
+{
+    const struct node *record = node_member(mapping, "record");
+    if (record != NULL)
+        spec->record = (struct field_name){record->text, record->place};
+    spec->copybook = read_path(in, mapping, "copybook");
+    spec->copybook_options.copy_paths = read_paths(in, node_member(mapping, "copy_paths"));
+    spec->copybook_options.decimal_comma = setting_is(mapping, "decimal_comma", "true");
+    spec->record_length = (size_t)setting_number(mapping, "record_length");
+    spec->full_tables = setting_is(mapping, "full_tables", "true");
+    return find_codepage(inherited(in, mapping, "codepage"), &spec->codepage, err);
+}
+
+static bool read_vsam(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
+{
+    const struct node *dataset = node_member(mapping, "dataset");
+    spec->dataset = g_strstrip(dataset->text);
+    size_t length = strlen(spec->dataset);
+    if (length > LONGEST_DATASET_NAME ||
+        strspn(spec->dataset, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS ".-_@#$") != length)
+        return node_fail(dataset, err, "\"%s\" is not a data set's name: up to 44 letters, digits and . - @ # $",
+                         spec->dataset);
+    if (spec->copybook == NULL)
+        return node_fail(mapping, err, "\"%s\" lacks the setting \"copybook\"", mapping->key);
+    spec->key = read_names(in, node_member(mapping, "key"), &spec->key_count);
+    spec->unrecoverable = setting_is(mapping, "recoverable", "false");
+    spec->variable_length = *node_text(mapping, "recfm") == 'v';
+    spec->address = setting_is(mapping, "organization", "esds")   ? ADDRESS_RBA
+                    : setting_is(mapping, "organization", "rrds") ? ADDRESS_RRN
+                                                                  : ADDRESS_UNSTATED;
+    if (spec->key_count == 0 && setting_is(mapping, "organization", "ksds"))
+        return node_fail(mapping, err, "\"%s\" is a KSDS, so it needs the setting \"key\"", mapping->key);
+    return true;
+}
+
+static const struct dbd *read_database(struct reading *in, const struct node *mapping, struct error *err)
+{
+    const char *path = read_path(in, mapping, "dbd");
+    const struct dbd *known = g_hash_table_lookup(in->databases, path);
+    if (known != NULL)
+        return known;
+    struct dbd *database = dbd_load(path, err);
+    if (database != NULL)
+        g_hash_table_insert(in->databases, (char *)path, database);
+    return database;
+}
+
+static bool read_ims(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
+{
+    spec->database = read_database(in, mapping, err);
+    if (spec->database == NULL)
+        return add_place(node_member(mapping, "dbd"), err);
+    spec->segment = dbd_find_segment(spec->database, node_text(mapping, "segment"), err);
+    return spec->segment != NULL || add_place(node_member(mapping, "segment"), err);
+}
+
+static bool check_name(const struct node *mapping, struct error *err)
+{
+    const char *name = mapping->key;
+    if (strlen(name) > LONGEST_TABLE_NAME || name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-")] != '\0') {
+        node_fail(mapping, err, "\"%s\" cannot name a mapping", name);
+        return error_set_hint(err, "It names a table and a Kafka topic, so it has at most 63 letters, digits, _ and -. "
+                                   "To use a PostgreSQL schema, set search_path in the target's URL.");
+    }
+    if (g_ascii_strncasecmp(name, "ironwake_", 9) == 0 || g_ascii_strncasecmp(name, "sqlite_", 7) == 0)
+        return node_fail(mapping, err, "\"%s\" cannot name a mapping: tables that start with %.*s are reserved", name,
+                         (int)strcspn(name, "_") + 1, name);
+    return true;
+}
+
+static bool read_mapping(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
+{
+    spec->name = mapping->key;
+    spec->place = mapping->place;
+    bool upserts = strcmp(inherited(in, mapping, "on_conflict")->text, "upsert") == 0;
+    spec->on_conflict = upserts ? ON_CONFLICT_UPSERT : ON_CONFLICT_STOP;
+    if (!check_name(mapping, err) || !read_layout(in, mapping, spec, err) || !read_rules(in, mapping, spec, err))
+        return false;
+    return in->loaded->source.type == SOURCE_IMS ? read_ims(in, mapping, spec, err) : read_vsam(in, mapping, spec, err);
+}
+
+bool pipeline_read_mappings(struct pipeline *loaded, const struct node *root, struct error *err)
+{
+    const struct node *section = node_member(root, "mappings");
+    const codepage *unused = NULL;
+    if (node_count(section) == 0)
+        return node_fail(section, err, "\"mappings\" is empty");
+    if (!find_codepage(node_member(root, "codepage"), &unused, err))
+        return false;
+    g_autoptr(GPtrArray) memory = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) databases = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)dbd_free);
+    struct reading in = {loaded, root, memory, databases};
+    g_autofree struct mapping_spec *specs = g_new0(struct mapping_spec, node_count(section));
+    size_t count = 0;
+    node_foreach (mapping, section) {
+        if (!read_mapping(&in, mapping, &specs[count++], err))
+            return false;
+    }
+    loaded->mappings = g_new0(struct mapping *, count);
+    if (!mappings_build(specs, count, loaded->mappings, err))
+        return false;
+    loaded->mapping_count = count;
+    return true;
+}

@@ -1,0 +1,68 @@
+#include "cli/pipeline/settings.h"
+
+/* clang-format off */
+static const struct setting source_members[] = {
+    {.name = "type", .type = SETTING_CHOICE, .choices = "cics|ims", .is_required = true},
+    {.name = "logs", .type = SETTING_LIST},
+    {.name = "feed", .type = SETTING_TEXT, .only_for = "ims"},
+    {.name = "retired", .type = SETTING_LIST, .only_for = "ims"},
+    {.name = "elements_pointer_at", .type = SETTING_NUMBER, .only_for = "ims", .fallback = "34", .least = 34, .most = 32760},
+    {.name = "token_at", .type = SETTING_NUMBER, .only_for = "ims", .fallback = "16", .least = 5, .most = 32760},
+    {.name = "filtered", .type = SETTING_BOOLEAN, .only_for = "ims", .fallback = "false"},
+    {0},
+};
+
+static const struct setting field_members[] = {
+    {.name = "name", .type = SETTING_TEXT},
+    {.name = "if_invalid", .type = SETTING_CHOICE, .choices = "set-null|set-zero"},
+    {.name = "date", .type = SETTING_TEXT},
+    {.name = "bytes", .type = SETTING_BOOLEAN, .fallback = "false"},
+    {.name = "text", .type = SETTING_BOOLEAN, .fallback = "false"},
+    {.name = "drop", .type = SETTING_BOOLEAN, .fallback = "false"},
+    {.name = "redact", .type = SETTING_BOOLEAN, .fallback = "false"},
+    {.name = "when", .type = SETTING_TESTS},
+    {0},
+};
+
+static const struct setting mapping_members[] = {
+    {.name = "dataset", .type = SETTING_TEXT, .only_for = "cics", .is_required = true},
+    {.name = "organization", .type = SETTING_CHOICE, .only_for = "cics", .choices = "ksds|esds|rrds"},
+    {.name = "key", .type = SETTING_LIST, .only_for = "cics"},
+    {.name = "recoverable", .type = SETTING_BOOLEAN, .only_for = "cics", .fallback = "true"},
+    {.name = "recfm", .type = SETTING_CHOICE, .only_for = "cics", .choices = "f|fb|v|vb", .fallback = "f"},
+    {.name = "dbd", .type = SETTING_TEXT, .only_for = "ims", .is_required = true},
+    {.name = "segment", .type = SETTING_TEXT, .only_for = "ims", .is_required = true},
+    {.name = "copybook", .type = SETTING_TEXT},
+    {.name = "copy_paths", .type = SETTING_LIST},
+    {.name = "record", .type = SETTING_TEXT},
+    {.name = "record_length", .type = SETTING_NUMBER, .least = 1, .most = 16 << 20},
+    {.name = "decimal_comma", .type = SETTING_BOOLEAN, .fallback = "false"},
+    {.name = "full_tables", .type = SETTING_BOOLEAN, .fallback = "false"},
+    {.name = "codepage", .type = SETTING_TEXT},
+    {.name = "columns", .type = SETTING_LIST},
+    {.name = "where", .type = SETTING_TESTS},
+    {.name = "fields", .type = SETTING_NAMED, .members = field_members},
+    {.name = "script", .type = SETTING_TEXT},
+    {.name = "on_invalid", .type = SETTING_CHOICE, .choices = "stop", .planned = "exception"},
+    {.name = "on_conflict", .type = SETTING_CHOICE, .choices = "stop|upsert", .planned = "adaptive|exception"},
+    {.name = "compare_before", .type = SETTING_BOOLEAN, .planned = "true"},
+    {.name = "layouts", .type = SETTING_PLANNED},
+    {0},
+};
+
+const struct setting pipeline_settings[] = {
+    {.name = "name", .type = SETTING_TEXT, .is_required = true},
+    {.name = "queue", .type = SETTING_TEXT},
+    {.name = "kafka", .type = SETTING_PROPERTIES},
+    {.name = "partitions", .type = SETTING_NUMBER, .fallback = "1", .least = 1, .most = 1024},
+    {.name = "source", .type = SETTING_SECTION, .members = source_members, .is_required = true},
+    {.name = "target", .type = SETTING_TEXT, .is_required = true},
+    {.name = "events", .type = SETTING_PLANNED},
+    {.name = "codepage", .type = SETTING_TEXT},
+    {.name = "on_invalid", .type = SETTING_CHOICE, .choices = "stop", .planned = "exception", .fallback = "stop"},
+    {.name = "on_conflict", .type = SETTING_CHOICE, .choices = "stop|upsert", .planned = "adaptive|exception", .fallback = "stop"},
+    {.name = "compare_before", .type = SETTING_BOOLEAN, .planned = "true", .fallback = "false"},
+    {.name = "mappings", .type = SETTING_NAMED, .members = mapping_members, .is_required = true},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,150 @@
+#include "cli/setup/check_data.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/setup/survey.h"
+#include "schema/mapping_layout.h"
+#include "schema/record_file.h"
+
+/* A segment's record in the output of IMS's HD Reorganization Unload utility, after its RDW. */
+enum { HD_CODE = 0, HD_PREFIX_LENGTH = 2, HD_DATA_LENGTH = 4, HD_NAME = 6, HD_NAME_BYTES = 8 };
+
+static bool read_logs(const struct pipeline *loaded, survey *tally, struct error *err)
+{
+    g_autoptr(source) reader = source_open(&loaded->source, loaded->mappings, loaded->mapping_count, NULL, err);
+    if (reader == NULL)
+        return false;
+    struct message message;
+    for (enum source_step step; (step = source_next(reader, &message, err)) != SOURCE_IDLE;) {
+        if (step == SOURCE_FAILED ||
+            (step == SOURCE_MESSAGE && message.kind == MESSAGE_CHANGE && !survey_add_change(tally, &message, err)))
+            return false;
+    }
+    g_autoptr(json_t) waiting = source_waiting(reader);
+    for (size_t i = 0; i < json_array_size(waiting); i++)
+        log_warning("the check ends where capture would wait for %s",
+                    json_member_text(json_array_get(waiting, i), "what"));
+    return true;
+}
+
+static const struct mapping *find_mapping(const struct pipeline *loaded, const char *name, struct error *err)
+{
+    for (size_t i = 0; i < loaded->mapping_count; i++) {
+        if (name != NULL ? g_ascii_strcasecmp(loaded->mappings[i]->name, name) == 0 : loaded->mapping_count == 1)
+            return loaded->mappings[i];
+    }
+    if (name != NULL)
+        error_set(err, ERROR_CONFIG, "the pipeline has no mapping \"%s\"", name);
+    else
+        error_set(err, ERROR_CONFIG, "the pipeline has several mappings: name the unload's before its file");
+    return NULL;
+}
+
+static bool add_hd_record(survey *tally, const struct mapping *mapping, struct bytes record, uint64_t number,
+                          struct error *err)
+{
+    if (record.length > HD_CODE && record.data[HD_CODE] == 0)
+        return true; /* the header or the trailer */
+    size_t start = record.length >= HD_NAME + HD_NAME_BYTES ? read_be16(record.data + HD_PREFIX_LENGTH) : 0;
+    if (start < HD_NAME + HD_NAME_BYTES || start + read_be16(record.data + HD_DATA_LENGTH) > record.length) {
+        error_set(err, ERROR_DATA, "record %" PRIu64 " is not a segment of an HD unload", number);
+        return error_set_hint(err, "For a file of bare segments of one type, give --recfm.");
+    }
+    g_autofree char *name =
+        g_convert((const char *)record.data + HD_NAME, HD_NAME_BYTES, "UTF-8", "IBM037", NULL, NULL, NULL);
+    g_autofree char *wanted = g_strdup_printf("%.*s/%s", (int)strcspn(mapping->source, "/"), mapping->source,
+                                              name != NULL ? g_strchomp(name) : "");
+    struct bytes segment = {record.data + start, read_be16(record.data + HD_DATA_LENGTH)};
+    return survey_add_record(tally, wanted, segment, number, err);
+}
+
+static bool read_unload(const struct pipeline *loaded, const struct data_check *request, survey *tally,
+                        struct error *err)
+{
+    const struct mapping *mapping = find_mapping(loaded, request->mapping, err);
+    if (mapping == NULL)
+        return false;
+    bool is_hd = mapping->level_count > 0 && request->recfm == NULL;
+    struct record_file_options options = {.format = is_hd || mapping_is_variable(mapping) ? RECFM_V : RECFM_F,
+                                          .record_length = mapping_record_length(mapping),
+                                          .plan = mapping_row_plan(mapping),
+                                          .codepage = mapping_codepage(mapping)};
+    if (request->recfm != NULL && !record_format_parse(request->recfm, &options.format, err))
+        return false;
+    g_autoptr(record_file) file = record_file_open(request->file, &options, err);
+    for (struct bytes record; file != NULL && record_file_next(file, &record, err);) {
+        if (record.data == NULL)
+            return true;
+        if (is_hd ? !add_hd_record(tally, mapping, record, record_file_number(file), err)
+                  : !survey_add_record(tally, mapping->source, record, record_file_number(file), err))
+            return false;
+    }
+    return false;
+}
+
+static void print_finding(const json_t *finding)
+{
+    int64_t count = json_member_integer(finding, "count");
+    if (json_object_get(finding, "field") != NULL)
+        printf("  %" PRId64 " x %s (offset %" PRId64 ") %s%s\n", count, json_member_text(finding, "field"),
+               json_member_integer(finding, "offset"), json_member_text(finding, "cause"),
+               json_is_true(json_object_get(finding, "mended")) ? "; its rule mends it" : "");
+    else
+        printf("  %" PRId64 " x %s\n", count, json_member_text(finding, "cause"));
+    size_t index;
+    const json_t *example;
+    json_array_foreach (json_object_get(finding, "examples"), index, example) {
+        const char *hex = json_member_text(example, "bytes");
+        printf("      %s%s%sin %s\n", *hex != '\0' ? "X'" : "", hex, *hex != '\0' ? "' " : "",
+               json_member_text(example, "at"));
+    }
+    if (json_is_true(json_object_get(finding, "key")))
+        puts("      it is part of a key: leave such records out with \"where\" or a script, or keep its bytes");
+    if (json_object_get(finding, "rule") != NULL)
+        printf("      mend it under \"fields\":  %s\n", json_member_text(finding, "rule"));
+    if (json_object_get(finding, "hint") != NULL)
+        printf("      %s\n", json_member_text(finding, "hint"));
+}
+
+static void print_entry(const json_t *entry)
+{
+    if (json_object_get(entry, "records") == NULL) {
+        print_finding(entry);
+        return;
+    }
+    printf("%s: %" PRId64 " record(s), %" PRId64 " filtered, %" PRId64 " invalid\n", json_member_text(entry, "mapping"),
+           json_member_integer(entry, "records"), json_member_integer(entry, "filtered"),
+           json_member_integer(entry, "invalid"));
+    if (json_object_get(entry, "warning") != NULL)
+        printf("  warning: %s\n", json_member_text(entry, "warning"));
+}
+
+bool check_data(const struct pipeline *loaded, const struct data_check *request, struct error *err)
+{
+    g_autoptr(survey) tally = survey_new(loaded->mappings, loaded->mapping_count, err);
+    if (tally == NULL)
+        return false;
+    bool is_complete = request->file != NULL ? read_unload(loaded, request, tally, err) : read_logs(loaded, tally, err);
+    g_autoptr(json_t) report = survey_report(tally);
+    int64_t records = 0;
+    int64_t invalid = 0;
+    size_t index;
+    const json_t *entry;
+    json_array_foreach (report, index, entry) {
+        records += json_member_integer(entry, "records");
+        invalid += json_member_integer(entry, "invalid");
+        bool is_unread = json_object_get(entry, "records") != NULL && json_member_integer(entry, "records") == 0;
+        if (!is_unread || (is_complete && request->file == NULL))
+            (request->as_json ? command_print_json : print_entry)(entry);
+    }
+    fflush(stdout);
+    if (is_complete && records == 0)
+        log_warning("there were no records to check: check the paths, and the names of the data sets or segments");
+    if (!is_complete || invalid == 0)
+        return is_complete;
+    error_set(err, ERROR_DATA, "%" PRId64 " of %" PRId64 " record(s) are invalid", invalid, records);
+    return error_set_hint(err, "Correct the copybook or add the rules shown, and check again.");
+}

@@ -1,0 +1,222 @@
+#include "cli/setup/survey.h"
+
+#include <inttypes.h>
+
+#include "schema/mapping_layout.h"
+
+enum { EXAMPLES = 3, EXAMPLE_BYTES = 32, MOST_CAUSES = 20, MOST_OVERRUNS = 3 };
+
+struct sighting {
+    struct invalid_field field;
+    bool is_key;
+};
+
+struct table {
+    const struct mapping *mapping;
+    mapping_decoder *decoder;
+    struct value *values;
+    GArray *sightings; /* in the current record, which may yet be filtered */
+    json_int_t records, filtered, invalid;
+    json_t *findings; /* an object, by field and reason */
+    int causes;       /* findings that are no field's */
+    bool has_other_key;
+    int32_t key_start;
+    size_t key_length;
+};
+
+struct survey {
+    struct table *tables;
+    size_t count;
+    struct buffer redacted;
+    const struct position *position; /* of the current record in a log; or NULL, and then its number */
+    uint64_t number;
+};
+
+static void note_field(const struct invalid_field *field, bool is_key, void *context)
+{
+    struct table *table = context;
+    struct sighting seen = {*field, is_key};
+    g_array_append_val(table->sightings, seen);
+}
+
+survey *survey_new(struct mapping *const *mappings, size_t count, struct error *err)
+{
+    g_autoptr(survey) tally = g_new0(survey, 1);
+    tally->tables = g_new0(struct table, count);
+    while (tally->count < count) {
+        const struct mapping *mapping = mappings[tally->count];
+        struct table *table = &tally->tables[tally->count++];
+        *table = (struct table){.mapping = mapping,
+                                .decoder = mapping_decoder_new(mapping, err),
+                                .values = g_new0(struct value, mapping->column_count),
+                                .sightings = g_array_new(FALSE, FALSE, sizeof(struct sighting)),
+                                .findings = json_object()};
+        if (table->decoder == NULL)
+            return NULL;
+        mapping_decoder_watch(table->decoder, note_field, table);
+    }
+    return g_steal_pointer(&tally);
+}
+
+void survey_free(survey *tally)
+{
+    if (tally == NULL)
+        return;
+    for (struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
+        mapping_decoder_free(table->decoder);
+        g_free(table->values);
+        g_array_unref(table->sightings);
+        json_decref(table->findings);
+    }
+    buffer_free(&tally->redacted);
+    g_free(tally->tables);
+    g_free(tally);
+}
+
+/* `raw` may be absent. */
+static void count_finding(const survey *tally, json_t *finding, struct bytes raw)
+{
+    json_integer_set(json_object_get(finding, "count"), json_member_integer(finding, "count") + 1);
+    json_t *examples = json_object_get(finding, "examples");
+    if (json_array_size(examples) == EXAMPLES)
+        return;
+    g_autofree char *hex = raw.length > 0 ? bytes_to_hex(raw, EXAMPLE_BYTES) : NULL;
+    g_autofree char *place = tally->position != NULL ? position_describe(tally->position)
+                                                     : g_strdup_printf("record %" PRIu64, tally->number);
+    g_autofree char *valid = g_utf8_make_valid(place, -1);
+    json_array_append_new(examples, json_pack("{ss* ss}", "bytes", hex, "at", valid));
+}
+
+static json_t *new_finding(struct table *table, const char *id, const char *cause)
+{
+    json_t *finding = json_pack("{ss si ss sb s[]}", "mapping", table->mapping->name, "count", 0, "cause", cause,
+                                "mended", false, "examples");
+    json_object_set_new(table->findings, id, finding);
+    return finding;
+}
+
+static void count_field(const survey *tally, struct table *table, const struct sighting *seen)
+{
+    const struct invalid_field *field = &seen->field;
+    char id[64];
+    g_snprintf(id, sizeof id, "%p %p", (const void *)field->item, (const void *)field->reason);
+    json_t *finding = json_object_get(table->findings, id);
+    if (finding == NULL) {
+        bool is_mended = field->mended_by != IF_INVALID_STOP;
+        g_autofree char *name = seen->is_key ? g_strdup(item_name(field->item))
+                                             : item_qualified_name(mapping_layout(table->mapping), field->item);
+        const char *remedy = seen->is_key ? "bytes: true" : field->remedy;
+        g_autofree char *rule = remedy != NULL && !is_mended ? g_strdup_printf("%s: {%s}", name, remedy) : NULL;
+        finding = new_finding(table, id, field->reason);
+        json_object_update_new(finding,
+                               json_pack("{ss sI sb sb ss*}", "field", name, "offset", (json_int_t)field->offset, "key",
+                                         seen->is_key, "mended", is_mended, "rule", rule));
+    }
+    count_finding(tally, finding, field->raw);
+}
+
+static void count_cause(const survey *tally, struct table *table, const struct error *failure)
+{
+    bool has_room = table->causes < MOST_CAUSES || json_object_get(table->findings, failure->cause) != NULL;
+    const char *cause = has_room ? failure->cause : "other causes";
+    json_t *finding = json_object_get(table->findings, cause);
+    if (finding == NULL) {
+        table->causes++;
+        finding = new_finding(table, cause, cause);
+        if (has_room && *failure->hint != '\0')
+            json_object_set_new(finding, "hint", json_string(failure->hint));
+    }
+    count_finding(tally, finding, (struct bytes){0});
+}
+
+static bool count_outcome(const survey *tally, struct table *table, enum decode_outcome outcome, struct error *err)
+{
+    bool is_explained = false;
+    bool has_wrong_length = false;
+    for (guint i = 0; outcome != DECODE_FILTERED && i < table->sightings->len; i++) {
+        const struct sighting *seen = &g_array_index(table->sightings, struct sighting, i);
+        has_wrong_length |= seen->field.item == NULL;
+        if (seen->field.item == NULL)
+            continue;
+        is_explained |= seen->field.mended_by == IF_INVALID_STOP;
+        count_field(tally, table, seen);
+    }
+    if (outcome == DECODE_INVALID && (!is_explained || has_wrong_length))
+        count_cause(tally, table, err);
+    g_array_set_size(table->sightings, 0);
+    table->records++;
+    table->filtered += outcome == DECODE_FILTERED;
+    table->invalid += outcome == DECODE_INVALID;
+    return mapping_decoder_overruns(table->decoder) < MOST_OVERRUNS ||
+           error_add_context(err, "in mapping \"%s\", for the third time; the check ends here", table->mapping->name);
+}
+
+static void compare_keys(struct table *table, const struct change *change)
+{
+    size_t offset = 0;
+    size_t length = 0;
+    mapping_key_place(table->mapping, &offset, &length);
+    if (change->key_start < 0 || length == 0 || (offset == (size_t)change->key_start && length == change->key.length))
+        return;
+    table->has_other_key = true;
+    table->key_start = change->key_start;
+    table->key_length = change->key.length;
+}
+
+bool survey_add_change(survey *tally, const struct message *message, struct error *err)
+{
+    const struct change *change = &message->change;
+    bool has_after = change->after.data != NULL;
+    struct source_record record = {change->key, change->key_start, has_after ? change->after : change->before};
+    tally->position = &message->position;
+    for (struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
+        if (!bytes_equal(change->source, bytes_of_text(table->mapping->source)))
+            continue;
+        compare_keys(table, change);
+        enum decode_outcome outcome =
+            (has_after ? mapping_decode : mapping_decode_key)(table->decoder, &record, table->values, err);
+        if (!count_outcome(tally, table, outcome, err))
+            return false;
+    }
+    return true;
+}
+
+bool survey_add_record(survey *tally, const char *source, struct bytes record, uint64_t number, struct error *err)
+{
+    tally->position = NULL;
+    tally->number = number;
+    tally->redacted.length = 0;
+    buffer_append(&tally->redacted, record.data, record.length);
+    for (const struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
+        if (strcmp(source, table->mapping->source) == 0)
+            mapping_redact(table->mapping, tally->redacted.data, record.length);
+    }
+    for (struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
+        if (strcmp(source, table->mapping->source) == 0 &&
+            !count_outcome(tally, table,
+                           mapping_decode_image(table->decoder, buffer_bytes(&tally->redacted), table->values, err),
+                           err))
+            return false;
+    }
+    return true;
+}
+
+json_t *survey_report(const survey *tally)
+{
+    json_t *report = json_array();
+    for (const struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
+        g_autofree char *warning =
+            table->has_other_key
+                ? g_strdup_printf("\"key\" is not the data set's own key, which is %zu bytes at offset %d",
+                                  table->key_length, table->key_start)
+                : NULL;
+        json_array_append_new(report,
+                              json_pack("{ss sI sI sI ss*}", "mapping", table->mapping->name, "records", table->records,
+                                        "filtered", table->filtered, "invalid", table->invalid, "warning", warning));
+        const char *id;
+        json_t *finding;
+        json_object_foreach (table->findings, id, finding)
+            json_array_append(report, finding);
+    }
+    return report;
+}

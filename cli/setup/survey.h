@@ -1,0 +1,20 @@
+/* A tally of the invalid values in a pipeline's records. It reads and writes no file. */
+#pragma once
+#include "base/json.h"
+#include "queue/message.h"
+#include "schema/mapping.h"
+
+typedef struct survey survey;
+
+survey *survey_new(struct mapping *const *mappings, size_t count, struct error *err);
+void survey_free(survey *tally); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(survey, survey_free)
+
+/* Both fail only when a script keeps running out of time. */
+bool survey_add_change(survey *tally, const struct message *message, struct error *err);
+/* Record `number` of an unload of `source`. It is redacted here, as capture would. */
+bool survey_add_record(survey *tally, const char *source, struct bytes record, uint64_t number, struct error *err);
+
+/* An array: for each mapping, an object with `records`, `filtered` and `invalid`, then one with `count`, `cause` and
+ * `examples` for each kind of invalid value. The caller owns it. */
+json_t *survey_report(const survey *tally);
