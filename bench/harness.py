@@ -68,13 +68,13 @@ def require(condition: bool, failure: str) -> None:
 
 
 @contextmanager
-def servers() -> Iterator[Servers]:
-    """A new Kafka broker and PostgreSQL cluster, removed afterwards."""
+def servers(*only: str) -> Iterator[Servers]:
+    """A new Kafka broker and PostgreSQL cluster, or `only` one of "kafka" and "postgres". Removed afterwards."""
     directory = tempfile.mkdtemp(prefix="ironwake-services.", dir="/var/tmp")
     env = {"IRONWAKE_SERVICES_DIR": directory}
     try:
-        addresses = dict(line.split("=", 1) for line in timed(SERVICES, "start", env=env).stdout.splitlines())
-        yield Servers(addresses["QUEUE"], addresses["TARGET"], directory)
+        addresses = dict(line.split("=", 1) for line in timed(SERVICES, "start", *only, env=env).stdout.splitlines())
+        yield Servers(addresses.get("QUEUE", ""), addresses.get("TARGET", ""), directory)
     finally:
         timed(SERVICES, "destroy", env=env)
 

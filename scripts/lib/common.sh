@@ -14,6 +14,14 @@ die() {
     exit 1
 }
 
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1 </dev/null) && return
+    printf '%s\n' "$output" >&2
+    return 1
+}
+
 # Prints the comment that opens the running script, and exits with the given code.
 usage() {
     sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&$(($1 == 0 ? 1 : 2))
@@ -47,9 +55,8 @@ need_packages() {
     fi
     say "installing ${missing[*]}"
     local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-    "${apt[@]}" update >&2 </dev/null || say "could not update every package list; trying with the lists as they are"
-    "${apt[@]}" install -y --no-install-recommends -o Dpkg::Use-Pty=0 "${missing[@]}" >/dev/null </dev/null ||
-        die "could not install ${missing[*]}"
+    quietly "${apt[@]}" update || say "could not update every package list; trying with the lists as they are"
+    quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" || die "could not install ${missing[*]}"
 }
 
 # cached NAME RECIPE_FILE FUNCTION: sets CACHED to a directory that FUNCTION has filled, once for each recipe.
