@@ -21,7 +21,7 @@ static struct route *route_of(GHashTable *routes, const char *source)
     return route;
 }
 
-GHashTable *routes_new(struct mapping *const *mappings, size_t mapping_count)
+GHashTable *apply_routes_new(struct mapping *const *mappings, size_t mapping_count)
 {
     GHashTable *routes = g_hash_table_new_full(bytes_table_hash, bytes_table_equal, NULL, free_route);
     for (struct stop stop = {0}; stop.mapping < mapping_count; stop.mapping++) {

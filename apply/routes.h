@@ -14,4 +14,4 @@ struct route {
 };
 
 /* A table of struct route by source. It borrows the mappings. */
-GHashTable *routes_new(struct mapping *const *mappings, size_t mapping_count);
+GHashTable *apply_routes_new(struct mapping *const *mappings, size_t mapping_count);

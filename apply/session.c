@@ -262,7 +262,7 @@ session *session_open(const struct apply_settings *settings, struct target *hand
                       .names = g_new(const char *, count),
                       .lanes = g_new0(struct lane, count),
                       .table_open = g_new0(bool, count),
-                      .routes = routes_new(settings->mappings, count)};
+                      .routes = apply_routes_new(settings->mappings, count)};
     for (size_t i = 0; i < count; i++)
         work->names[i] = settings->mappings[i]->name;
     work->units = assembler_new((struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk});
