@@ -52,7 +52,7 @@ function(add_folder name)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${view})
   target_link_libraries(${name} PUBLIC ${ARGN})
-  set(folders ${folders} ${name} PARENT_SCOPE)
+  set(all_objects ${all_objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 
 add_folder(base PkgConfig::GLIB PkgConfig::JANSSON PkgConfig::XXHASH Threads::Threads m)
@@ -63,11 +63,9 @@ add_folder(apply base schema queue PkgConfig::PQ PkgConfig::SQLITE)
 add_folder(simulate base schema)
 add_folder(cli capture apply simulate PkgConfig::YAML)
 
-add_executable(ironwake cli/main.c)
-string(JOIN "," folders ${folders})
 # Linking every object makes a name that two folders define an error; otherwise one would silently stand for both.
-target_link_libraries(ironwake PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${folders}>")
-set_property(TARGET ironwake PROPERTY LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,${folders}")
+add_executable(ironwake cli/main.c ${all_objects})
+target_link_libraries(ironwake PRIVATE cli)
 
 install(TARGETS ironwake)
 install(FILES README.md LICENSE TYPE DOC)
