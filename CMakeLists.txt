@@ -60,8 +60,9 @@ add_folder(schema base PkgConfig::LUA ${AVRO_LIBRARY})
 add_folder(queue base PkgConfig::RDKAFKA PkgConfig::SQLITE)
 add_folder(capture base schema queue)
 add_folder(apply base schema queue PkgConfig::PQ PkgConfig::SQLITE)
+add_folder(jobs capture apply)
 add_folder(simulate base schema)
-add_folder(cli capture apply simulate PkgConfig::YAML)
+add_folder(cli capture apply jobs simulate PkgConfig::YAML)
 
 # Linking every object makes a name that two folders define an error; otherwise one would silently stand for both.
 add_executable(ironwake cli/main.c ${all_objects})
