@@ -24,6 +24,7 @@ struct field_rule {
     const char *date_format;
     bool as_bytes; /* a group is then one column */
     bool as_text;  /* likewise */
+    bool trim; /* a zoned or edited number may also be written as people would, with spaces or low-values around it */
     bool drop;
     bool redacted; /* decodes as null */
     /* If `when.field` is set, the item is a branch that is decoded when the test holds and is null otherwise.

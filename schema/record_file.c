@@ -176,12 +176,13 @@ static const char *guess_transfer(const record_file *file)
     return NULL;
 }
 
-/* Puts what the file looks like in the hint, in the place of the advice that was there. */
+/* Puts what the file looks like at the start of the hint. */
 static bool add_guess(const record_file *file, struct error *err)
 {
     const char *guess = guess_framing(file);
     guess = guess != NULL ? guess : guess_transfer(file);
-    return guess != NULL && error_set_hint(err, "%s", guess);
+    g_autofree char *advice = g_strdup(err->hint);
+    return guess != NULL && error_set_hint(err, "%s%s%s", guess, *advice != '\0' ? " " : "", advice);
 }
 
 static bool fail_length(const record_file *file, uint64_t size, struct error *err)

@@ -58,6 +58,7 @@ static void inherit(const struct layout *record, struct choice *choices)
         const struct choice *parent = &choices[item->parent->index];
         struct field_rule *rule = &choice->rule;
         rule->if_invalid = rule->if_invalid != IF_INVALID_STOP ? rule->if_invalid : parent->rule.if_invalid;
+        rule->trim |= parent->rule.trim;
         rule->drop |= parent->rule.drop;
         rule->redacted |= parent->rule.redacted;
         choice->rank = MIN(choice->rank, parent->rank);

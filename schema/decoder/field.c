@@ -229,7 +229,13 @@ bool field_reader_init(struct field_reader *reader, const struct layout *record,
     bool as_text = rule->as_text || (rule->date_format != NULL && item->kind == ITEM_EDITED);
     if (!(as_text ? init_text(reader, err) : init_declared(reader, record, err)))
         return false;
-    return rule->date_format == NULL || field_reader_add_date(reader, rule->date_format, err);
+    if (rule->date_format != NULL)
+        return field_reader_add_date(reader, rule->date_format, err);
+    if (rule->trim && !as_text && (item->kind == ITEM_ZONED || item->kind == ITEM_EDITED)) {
+        reader->read_stored = reader->read;
+        reader->read = field_read_trimmed;
+    }
+    return true;
 }
 
 void field_reader_clear(struct field_reader *reader)

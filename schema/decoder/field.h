@@ -27,12 +27,12 @@ struct field_reader {
     int stored_scale;   /* ITEM_TEXT_FLOAT: of the mantissa */
     const char *reason; /* for when `read` fails */
 
-    field_read_function *read_stored; /* under a date format: reads what is stored */
+    field_read_function *read_stored; /* under a date format or trimming: reads what is stored */
     char *pattern;                    /* a date format, or an edited number's mask */
     size_t date_width;                /* the digits of a date that is stored as a number */
 };
 
-/* `rule` gives as_bytes, as_text and date_format. Fails with ERROR_CONFIG. */
+/* `rule` gives as_bytes, as_text, trim and date_format. Fails with ERROR_CONFIG. */
 bool field_reader_init(struct field_reader *reader, const struct layout *record, const struct item *item,
                        const struct field_rule *rule, const codepage *page, struct error *err);
 void field_reader_clear(struct field_reader *reader);
@@ -52,7 +52,10 @@ static inline bool bytes_are_all(struct bytes raw, uint8_t byte)
 bool field_finish_number(const struct field_reader *reader, uint128 digits, int sign, struct value *value);
 
 /* In printed.c. */
-field_read_function field_read_edited, field_read_text_float, field_read_spelled_zoned;
+field_read_function field_read_edited, field_read_text_float, field_read_spelled_zoned, field_read_trimmed;
+
+/* Reads text such as -12.5 at the column's scale. False if it is no such number, or the column cannot hold it. */
+bool number_parse(const char *text, const struct column *column, int128 *number);
 
 /* In date.c: makes a reader of text or of a whole number into one of dates. */
 bool field_reader_add_date(struct field_reader *reader, const char *format, struct error *err);

@@ -140,10 +140,17 @@ static bool name_scope(const struct item *owner, char *const *taken, struct choi
         if (each->given && !claim_given(each, claimed, err))
             return false;
     }
+    /* A field's own name comes before the same one made up for another. */
+    for (guint i = 0; i < scope->len; i++) {
+        const struct candidate *each = &g_array_index(scope, struct candidate, i);
+        if (!each->given && each->outermost == each->item && namesakes_of(claimed, each->name)->all == 0)
+            choices[each->item->index].name = claim(each->name, claimed);
+    }
     for (guint i = 0; i < scope->len; i++) {
         const struct candidate *each = &g_array_index(scope, struct candidate, i);
         struct choice *choice = &choices[each->item->index];
-        choice->name = each->given ? g_strdup(each->name) : claim(each->name, claimed);
+        if (choice->name == NULL)
+            choice->name = each->given ? g_strdup(each->name) : claim(each->name, claimed);
         if (!choice->is_field && !name_scope(each->item, NULL, choices, err))
             return false;
     }

@@ -6,6 +6,7 @@
 #include "schema/decoder/field.h"
 
 #define OTHER '?'
+#define LOW_VALUE "_"
 
 /* The field's characters in ASCII, with "$" for any currency sign and "." for the decimal point. */
 static size_t spell(const struct field_reader *reader, struct bytes raw, char text[PICTURE_MAX_EDITED + 1])
@@ -17,7 +18,9 @@ static size_t spell(const struct field_reader *reader, struct bytes raw, char te
                                  : g_utf8_get_char((const char *)reader->page->singles[raw.data[i]].utf8);
         if (reader->decimal_comma && (code == '.' || code == ','))
             code = code == '.' ? ',' : '.';
-        if (code == 0 || code >= 0x80)
+        if (national ? code == 0 : raw.data[i] == 0)
+            code = *LOW_VALUE;
+        else if (code == 0 || code >= 0x80 || code == (gunichar)*LOW_VALUE)
             code = g_unichar_type(code) == G_UNICODE_CURRENCY_SYMBOL ? '$' : OTHER;
         text[i] = (char)code;
     }
@@ -90,7 +93,8 @@ static bool take_fixed_symbol(struct editing *state, char symbol, char character
 {
     if (character == '-')
         state->sign = -1;
-    return character == symbol || (symbol == '+' && character == '-') || (symbol == '-' && character == ' ');
+    return symbol == '$' ? character == '$'
+                         : character == '+' || character == '-' || (symbol == '-' && character == ' ');
 }
 
 static bool take_position(struct editing *state, char symbol, char character, char floating)
@@ -165,4 +169,37 @@ bool field_read_text_float(const struct field_reader *reader, struct bytes raw, 
     sprintf(end, "E%d", (int)g_ascii_strtoll(text + length - 3, NULL, 10) - reader->stored_scale);
     value->real = g_ascii_strtod(number, NULL);
     return true;
+}
+
+bool number_parse(const char *text, const struct column *column, int128 *number)
+{
+    const char *first = text + (*text == '+' || *text == '-');
+    if (!is_made_of(first, "0123456789.") || strchr(first, '.') != strrchr(first, '.') || is_made_of(first, "."))
+        return false;
+    uint128 digits = 0, bound = power_of_ten(column->precision);
+    int missing = column->scale;
+    bool after_point = false;
+    for (const char *at = first; *at != '\0' || missing > 0; at += *at != '\0') {
+        after_point |= *at == '.' || *at == '\0';
+        if (*at == '.' || (after_point && missing == 0 && *at == '0'))
+            continue;
+        if ((after_point && missing-- == 0) || digits >= bound / 10)
+            return false;
+        digits = digits * 10 + (uint128)(*at == '\0' ? 0 : *at - '0');
+    }
+    *number = *text == '-' ? -(int128)digits : (int128)digits;
+    return true;
+}
+
+bool field_read_trimmed(const struct field_reader *reader, struct bytes raw, struct field_input *input,
+                        struct value *value)
+{
+    if (reader->read_stored(reader, raw, input, value))
+        return true;
+    char text[PICTURE_MAX_EDITED + 1];
+    spell(reader, raw, text);
+    /* Without a point of its own, nothing says where an implied one belongs. */
+    bool is_placed = reader->item->scale == 0 || strchr(text, '.') != NULL;
+    return is_placed && number_parse(g_strstrip(g_strdelimit(text, LOW_VALUE, ' ')), &reader->column, &value->number) &&
+           (reader->is_signed || value->number >= 0);
 }

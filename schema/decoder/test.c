@@ -1,29 +1,9 @@
 /* A test's values are put in the field's own form once, so that trying it on a record converts no text. */
-#include "schema/decoder/digits.h"
 #include "schema/decoder/steps.h"
 
 static bool is_hex_literal(const char *text)
 {
     return g_regex_match_simple("^[xX](['\"])([0-9a-fA-F]{2})+\\1$", text, 0, 0);
-}
-
-static bool parse_number(const char *text, const struct column *column, int128 *number)
-{
-    if (!g_regex_match_simple("^[+-]?([0-9]+\\.?[0-9]*|\\.[0-9]+)\\z", text, 0, 0))
-        return false;
-    uint128 digits = 0, bound = power_of_ten(column->precision);
-    int missing = column->scale;
-    bool after_point = false;
-    for (const char *at = text + strspn(text, "+-"); *at != '\0' || missing > 0; at += *at != '\0') {
-        after_point |= *at == '.' || *at == '\0';
-        if (*at == '.' || (after_point && missing == 0 && *at == '0'))
-            continue;
-        if ((after_point && missing-- == 0) || digits >= bound / 10)
-            return false;
-        digits = digits * 10 + (uint128)(*at == '\0' ? 0 : *at - '0');
-    }
-    *number = *text == '-' ? -(int128)digits : (int128)digits;
-    return true;
 }
 
 static bool encode(const struct field_reader *reader, const char *text, struct buffer *out)
@@ -53,7 +33,7 @@ static bool add_value(struct test *test, const char *text)
             *buffer_extend(&stored, 1) = (uint8_t)(g_ascii_xdigit_value(at[0]) << 4 | g_ascii_xdigit_value(at[1]));
     } else if (reader->column.type == COLUMN_NUMBER) {
         int128 number = 0;
-        bool ok = parse_number(text, &reader->column, &number);
+        bool ok = number_parse(text, &reader->column, &number);
         g_array_append_val(test->numbers, number);
         return ok;
     } else {
