@@ -12,10 +12,10 @@ void alphabet_init(struct alphabet *alphabet, const codepage *page)
     g_auto(buffer) encoded = {0};
     alphabet->page = page;
     memset(alphabet->letters, codepage_space(page), sizeof alphabet->letters);
-    for (char letter = '!'; letter <= '~'; letter++) {
+    for (int letter = '!'; letter <= '~'; letter++) {
         encoded.length = 0;
-        if (codepage_encode(page, (char[]){letter, '\0'}, &encoded) && encoded.length == 1)
-            alphabet->letters[(int)letter] = encoded.data[0];
+        if (codepage_encode(page, (char[]){(char)letter, '\0'}, &encoded) && encoded.length == 1)
+            alphabet->letters[letter] = encoded.data[0];
     }
     encoded.length = 0;
     alphabet->accented = codepage_encode(page, "\u00e9", &encoded) && encoded.length == 1 ? encoded.data[0] : -1;

@@ -179,12 +179,14 @@ static void end_job(struct log_writer *base, struct task *task, bool abends)
     g_clear_pointer(&task->job, g_free);
 }
 
-/* A merge never passes its slowest subsystem, so each shows that it has reached the present. */
+/* A merge never passes its slowest subsystem, so each shows that it has reached one and the same time. */
 static void flush(struct log_writer *base, bool new_files)
 {
     struct ims_writer *writer = (struct ims_writer *)base;
+    int64_t present = writer->output->now;
     for (size_t i = 0; i < writer->subsystem_count; i++) {
         struct ims_log *log = &writer->subsystems[i];
+        writer->output->now = present;
         add_bare_record(writer, log, SYSTEM_CHECKPOINT);
         log_sink_flush(log->file);
         log_sink_may_rotate(log->file, new_files);

@@ -20,7 +20,7 @@ static inline bool output_failed(const struct output *output)
     return output->err->kind != ERROR_NONE;
 }
 
-/* The store clock for the next record. No two are the same. */
+/* Advances the time, and gives the store clock for the next record. */
 uint64_t output_tick(struct output *output);
 /* Writes a name such as CICS1 in EBCDIC, padded to NAME_LENGTH. */
 void output_write_name(const struct output *output, const char *stem, size_t number, uint8_t *out);

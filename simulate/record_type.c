@@ -71,7 +71,7 @@ static struct record_recipe recipe_for(const struct record_type *type, const str
                                   .rules = rules,
                                   .key_offset = type->key_offset,
                                   .key_length = type->key_length,
-                                  .seed = random_hash(settings->seed, type->index),
+                                  .seed = random_hash(settings->seed, g_str_hash(type->source)),
                                   .invalid_percent = settings->invalid_percent};
 }
 

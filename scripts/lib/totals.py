@@ -1,7 +1,8 @@
-"""Prints one line of totals for the JUnit reports named as arguments."""
+"""Prints one line of totals for the JUnit reports named as arguments. A report that is missing counts as a failure."""
 
 import sys
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 
@@ -12,5 +13,9 @@ def outcome(case: ElementTree.Element) -> str:
     return "skipped" if "skipped" in tags else "passed"
 
 
-totals = Counter(outcome(case) for path in sys.argv[1:] for case in ElementTree.parse(path).iter("testcase"))
+def outcomes(report: Path) -> list[str]:
+    return [outcome(case) for case in ElementTree.parse(report).iter("testcase")] if report.exists() else ["failed"]
+
+
+totals = Counter(each for path in sys.argv[1:] for each in outcomes(Path(path)))
 print(f"{totals['passed']} passed, {totals['failed']} failed, {totals['skipped']} skipped")

@@ -295,4 +295,6 @@ class Database:
     def _exact(value):
         if isinstance(value, float):
             return Decimal(repr(value))
-        return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
+        if isinstance(value, datetime.datetime):
+            return value.isoformat(timespec="microseconds")
+        return value.isoformat() if isinstance(value, datetime.date) else value

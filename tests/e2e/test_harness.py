@@ -1,4 +1,4 @@
-"""scripts/services, and the harness's reading of tables."""
+"""scripts/services, and the checks of the harness itself."""
 
 import subprocess
 from decimal import Decimal
@@ -6,6 +6,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
+import harness
 from harness import Database
 
 
@@ -39,3 +40,12 @@ def test_tables_are_compared_exactly(backend):
     target.assert_rows("t", [row])
     for wrong in ([], [row, row], [row | {"amount": Decimal("0.11")}], [row | {"code": "7 "}], [row | {"list": []}]):
         assert target.difference("t", wrong)
+
+
+def test_a_sanitizer_report_fails_a_run_that_gives_the_expected_exit_code(monkeypatch, tmp_path):
+    monkeypatch.setattr(harness, "BINARY", "sh")
+    runner = harness.Ironwake(tmp_path)
+    with pytest.raises(AssertionError, match="made a sanitizer report"):
+        runner("-c", "echo '==7==ERROR: LeakSanitizer: detected memory leaks' >&2; exit 1", expect=1)
+    with pytest.raises(AssertionError, match="made a sanitizer report"):
+        runner.reap()

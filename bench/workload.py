@@ -1,0 +1,47 @@
+"""The workload that the capture and apply benchmarks share."""
+
+import json
+import shutil
+from pathlib import Path
+
+from harness import IRONWAKE, Bench, timed
+
+ROWS = 200_000
+CHANGES = 500_000
+UNIT_SIZE = 5
+
+DBD = """\
+         DBD   NAME=BENCHDB,ACCESS=HIDAM,EXIT=(*,KEY,DATA,LOG)
+         SEGM  NAME=ACCOUNT,PARENT=0,BYTES=300
+         FIELD NAME=(ACCTID,SEQ,U),START=1,BYTES=11,TYPE=C
+         DBDGEN
+"""
+SOURCES: dict[str, dict[str, object]] = {
+    "cics": {"dataset": "BENCH.ACCOUNTS.KSDS", "key": ["ACCOUNT-ID"]},
+    "ims": {"dbd": "BENCHDB.dbd", "segment": "ACCOUNT"},
+}
+
+
+def write_workload(bench: Bench, source_type: str, *options: object) -> Path:
+    """Returns a pipeline file that takes $NAME, $QUEUE and $TARGET.
+
+    Beside it, logs/000001.log inserts the rows and logs/000002.log holds the changes.
+    """
+    folder = bench.directory / source_type
+    folder.mkdir()
+    shutil.copy(Path(__file__).with_name("account.cpy"), folder)
+    (folder / "BENCHDB.dbd").write_text(DBD)
+    dates = {name: {"date": "%Y%m%d"} for name in ("OPENED", "EXPIRES")}
+    settings = {
+        "name": "${NAME:-bench}",
+        "queue": "${QUEUE:-local:unused.queue.db}",
+        "target": "${TARGET:-sqlite:unused.db}",
+        "source": {"type": source_type, "logs": ["logs/*.log"]},
+        "mappings": {"accounts": {"copybook": "account.cpy", "fields": dates, **SOURCES[source_type]}},
+    }
+    pipeline = folder / "pipeline.yaml"
+    pipeline.write_text(json.dumps(settings))
+    sizes = f"--rows={bench.size(ROWS)} --changes={bench.size(CHANGES)} --unit-size={UNIT_SIZE}"
+    shape = "--mix=70/20/10 --whole-updates --rollbacks=0 --savepoints=0"
+    timed(IRONWAKE, "simulate", pipeline, *sizes.split(), *shape.split(), *options)
+    return pipeline
