@@ -63,13 +63,14 @@ class Contest:
         return seconds
 
     def produce(self) -> float:
-        """By the tool's own clock, which leaves out the start of Java."""
+        """By the tool's own steady-state rate, which leaves out the start of Java and its warm-up."""
         topic = next(self.names)
-        options = f"--topic {topic} --num-records {self.messages} --throughput -1 --payload-file".split()
-        settings = ["--producer-props", f"bootstrap.servers={self.broker}", *PEER_SETTINGS]
+        counts = f"--num-records {2 * self.messages} --warmup-records {self.messages}"
+        options = f"--topic {topic} {counts} --throughput -1 --payload-file".split()
+        settings = ["--command-property", f"bootstrap.servers={self.broker}", *PEER_SETTINGS]
         report = timed(SERVICES, "kafka-tool", "ProducerPerformance", *options, self.payloads, *settings).stdout
-        require(self.count(topic) == self.messages, "the peer lost messages")
-        return self.messages / float(re.findall(r"([\d.]+) records/sec", report)[-1])
+        require(self.count(topic) == 2 * self.messages, "the peer lost messages")
+        return self.messages / float(re.findall(r"steady state records sent, ([\d.]+) records/sec", report)[-1])
 
 
 def run(bench: Bench) -> None:

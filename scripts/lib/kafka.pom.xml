@@ -6,7 +6,7 @@
   <version>0</version>
   <packaging>pom</packaging>
   <properties>
-    <kafka.version>4.1.2</kafka.version>
+    <kafka.version>4.2.1</kafka.version>
     <slf4j.version>2.0.17</slf4j.version>
   </properties>
   <dependencies>
