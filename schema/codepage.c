@@ -112,12 +112,13 @@ const codepage *codepage_find(const char *name, struct error *err)
     static GMutex lock;
     static GHashTable *loaded;
     g_autofree char *usual = usual_name(name);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    g_mutex_lock(&lock);
     if (loaded == NULL)
         loaded = g_hash_table_new(g_str_hash, g_str_equal);
     struct codepage *page = g_hash_table_lookup(loaded, usual);
     if (page == NULL && (page = load(usual)) != NULL)
         g_hash_table_insert(loaded, page->name, page);
+    g_mutex_unlock(&lock);
     if (page == NULL) {
         error_set(err, ERROR_CONFIG, "unknown code page \"%s\"", name);
         error_set_hint(err, "Name an EBCDIC or ASCII code page that \"iconv --list\" shows, such as IBM-037, IBM-1047, "

@@ -270,7 +270,8 @@ const struct item *item_table(const struct item *item)
 bool item_is_overlaid(const struct item *item)
 {
     return item->redefines != NULL || item->parent == NULL || item->parent->parent == NULL ||
-           (item->next_sibling != NULL && item->next_sibling->redefines == item && item->next_sibling->level != 66);
+           (item->next_sibling != NULL && item->next_sibling->redefines == item &&
+            item->next_sibling->level != LEVEL_RENAMES);
 }
 
 bool item_varies(const struct item *item)

@@ -2,6 +2,15 @@
 #pragma once
 #include "schema/layout.h"
 
+enum {
+    LEVEL_RECORD = 1,
+    LEVEL_DEEPEST = 49,
+    LEVEL_RENAMES = 66,
+    LEVEL_ALONE = 77,
+    LEVEL_CONSTANT = 78,
+    LEVEL_CONDITION = 88
+};
+
 /* A layout of the root alone. */
 struct layout *layout_new_empty(void);
 

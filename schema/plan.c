@@ -37,7 +37,7 @@ static size_t item_count(const struct compiler *compiler)
 static uint32_t assign_anchors(struct compiler *compiler, const struct item *item, uint32_t anchor)
 {
     struct item_notes *notes = &compiler->notes[item->index];
-    notes->anchor = item->level == 66 ? compiler->notes[item->redefines->index].anchor : anchor;
+    notes->anchor = item->level == LEVEL_RENAMES ? compiler->notes[item->redefines->index].anchor : anchor;
     notes->entry_anchor = item->occurs_max > 0 ? (uint32_t)compiler->plan->anchor_count++ : notes->anchor;
     notes->last_anchor = notes->entry_anchor;
     for (const struct item *child = item->first_child; child != NULL; child = child->next_sibling)
@@ -48,7 +48,7 @@ static uint32_t assign_anchors(struct compiler *compiler, const struct item *ite
         notes->next_anchor = (uint32_t)compiler->plan->anchor_count++;
     else if (varies)
         notes->next_anchor = notes->last_anchor;
-    return varies && !item_is_overlaid(item) && item->level != 66 ? notes->next_anchor : anchor;
+    return varies && !item_is_overlaid(item) && item->level != LEVEL_RENAMES ? notes->next_anchor : anchor;
 }
 
 static bool init_probe(const struct compiler *compiler, const struct item *item, struct probe *probe)
@@ -206,7 +206,7 @@ static bool is_subject(const struct compiler *compiler, const struct item *item)
     case FOR_DECODING:
         return choice->output && choice->is_field;
     case FOR_REDACTING:
-        return choice->rule.redacted && (item->kind != ITEM_GROUP || item->first_child == NULL);
+        return choice->rule.redacted && item->kind != ITEM_GROUP;
     case FOR_MEASURING:
         return choice->active && item->parent != NULL && item->parent->parent == NULL;
     default:
@@ -234,7 +234,7 @@ static bool all_definitions_are_tested(const struct compiler *compiler, const st
     size_t count = 0;
     const struct item *other = first->parent->parent == NULL ? first->parent->first_child : first;
     for (; other != NULL && (other == first || other->redefines != NULL); other = other->next_sibling) {
-        if (other->level == 66 || other->level == 77)
+        if (other->level == LEVEL_RENAMES || other->level == LEVEL_ALONE)
             continue;
         if (compiler->notes[other->index].test == NULL)
             return false;
@@ -312,19 +312,29 @@ static bool add_table(const struct compiler *compiler, const struct item *item)
     return ok;
 }
 
-static bool ends_here(const struct compiler *compiler, const struct item *item)
+/* What a longer table once held stays behind the end of the record or the definition. */
+static bool may_leave_secrets(const struct compiler *compiler, const struct item *item)
 {
-    if (compiler->purpose == FOR_MEASURING)
-        return is_subject(compiler, item);
-    if (compiler->purpose != FOR_REDACTING || item->parent == NULL || !item_is_overlaid(item) || !item_varies(item))
-        return false;
-    /* What a longer table once held stays behind the record's end. */
-    for (size_t i = item->index; i < item_count(compiler) && item_is_within(item_at(compiler, i), item); i++) {
+    return compiler->purpose == FOR_REDACTING && compiler->notes[item->index].next_anchor != 0 &&
+           item_is_overlaid(item);
+}
+
+static void add_end(const struct compiler *compiler, const struct item *ended, const struct item *subject)
+{
+    const struct item_notes *notes = &compiler->notes[ended->index];
+    struct step *step = step_at(compiler, add_step(compiler, STEP_END, subject, 0));
+    step->place = (struct place){ended->offset + item_extent(ended),
+                                 notes->next_anchor != 0 ? notes->next_anchor : notes->anchor};
+    step->entry_anchor = notes->anchor;
+}
+
+static void add_leftovers(const struct compiler *compiler, const struct item *ended)
+{
+    for (size_t i = ended->index; i < item_count(compiler) && item_is_within(item_at(compiler, i), ended); i++) {
         if (is_subject(compiler, item_at(compiler, i)) &&
-            compiler->notes[i].entry_anchor != compiler->notes[item->index].anchor)
-            return true;
+            compiler->notes[i].entry_anchor != compiler->notes[ended->index].anchor)
+            add_end(compiler, ended, item_at(compiler, i));
     }
-    return false;
 }
 
 static bool add_item(const struct compiler *compiler, const struct item *item, bool measured)
@@ -336,14 +346,15 @@ static bool add_item(const struct compiler *compiler, const struct item *item, b
         step_at(compiler, added)->tests = tests_of(compiler, item, true);
     }
     size_t opener = compiler->steps->len;
-    bool is_branch = open_branch(compiler, item), ends = ends_here(compiler, item);
-    if (!(item->occurs_max > 0 ? add_table(compiler, item) : add_contents(compiler, item, measured || ends)))
+    bool is_branch = open_branch(compiler, item);
+    bool is_measured_record = compiler->purpose == FOR_MEASURING && is_subject(compiler, item);
+    measured |= is_measured_record || may_leave_secrets(compiler, item);
+    if (!(item->occurs_max > 0 ? add_table(compiler, item) : add_contents(compiler, item, measured)))
         return false;
-    if (ends) {
-        size_t added = add_step(compiler, STEP_END, item, notes->next_anchor != 0 ? notes->next_anchor : notes->anchor);
-        step_at(compiler, added)->place.offset += item_extent(item);
-        step_at(compiler, added)->entry_anchor = notes->anchor;
-    }
+    if (is_measured_record)
+        add_end(compiler, item, item);
+    if (may_leave_secrets(compiler, item))
+        add_leftovers(compiler, item);
     if (is_branch)
         close_body(compiler, opener);
     return true;

@@ -18,7 +18,7 @@ struct field_test {
 struct field_rule {
     const struct item *item;
     const char *name;           /* the column's name, or the member's inside a table; NULL for the usual one */
-    enum if_invalid if_invalid; /* set-zero gives empty text, an empty table, and null for a date */
+    enum if_invalid if_invalid; /* set-zero gives empty text, and null for a date or a table */
     /* %Y %y %m %d %j %b, %C for the 0 (19xx) or 1 (20xx) before %y; %H %M %S %f make it a timestamp. A number is
      * read as its digits, and a group as text. All zeros, spaces or low-values are null. */
     const char *date_format;

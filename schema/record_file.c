@@ -121,8 +121,7 @@ static const char *guess_framing(const record_file *file)
         "The file looks like variable-length records behind RDWs: try --recfm V.",
         "The file's RDWs seem to leave themselves out of the length: try --recfm V --rdw exclusive.",
         "The file's RDWs look little-endian: try --recfm V --rdw little-endian.",
-        "The file's RDWs look little-endian and seem to leave themselves out: try --recfm V --rdw "
-        "little-endian,exclusive.",
+        "The file's RDWs are not z/OS's: try --recfm V --rdw little-endian,exclusive.",
     };
     const struct record_file_options *options = &file->options;
     struct bytes sample = buffer_bytes(&file->sample);

@@ -1,6 +1,7 @@
 /* Data description entries: read one at a time (entry.c), then given their types and places (storage.c). */
 #pragma once
 #include "schema/cobol/tokens.h"
+#include "schema/layout_build.h"
 
 enum usage {
     USAGE_UNSTATED,
@@ -16,15 +17,6 @@ enum usage {
     USAGE_FLOAT_8,
     USAGE_ADDRESS_4,
     USAGE_ADDRESS_8,
-};
-
-enum {
-    LEVEL_RECORD = 1,
-    LEVEL_DEEPEST = 49,
-    LEVEL_RENAMES = 66,
-    LEVEL_ALONE = 77,
-    LEVEL_CONSTANT = 78,
-    LEVEL_CONDITION = 88
 };
 
 /* An entry as written. Its text lasts as long as the layout. */

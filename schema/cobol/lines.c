@@ -131,6 +131,24 @@ static bool shows_free_format(const char *text)
     return ends_with_period(text, indicator) || !(*indicator == '*' || (*indicator == ' ' && starts_entry(indicator)));
 }
 
+/* A short sequence number with an entry after it, which no free-format file has. */
+static bool shows_short_numbers(const char *text)
+{
+    const char *number = skip_spaces(text), *indicator = after_columns(text, SEQUENCE_WIDTH);
+    size_t digits = count_digits(number);
+    return digits > 0 && digits <= 2 && number + digits <= indicator && *indicator == ' ' &&
+           skip_spaces(number + digits) > indicator && starts_entry(indicator);
+}
+
+static bool any_line(const struct source *source, bool (*shows)(const char *text))
+{
+    for (size_t i = 0; i < source->lines->len; i++) {
+        if (shows(line_at(source, i)->text))
+            return true;
+    }
+    return false;
+}
+
 /* An editor numbers the lines of a variable-length member in columns 1 to 8. */
 static void blank_editor_numbers(const struct source *source)
 {
@@ -206,9 +224,12 @@ static bool runs_past_margin(const struct source *source, size_t index)
 {
     const struct line *line = line_at(source, index);
     const char *margin = after_columns(line->text, MARGIN);
-    if (line->code == NULL || *margin == '\0' || skip_spaces(line->code) >= margin || is_sequence_number(margin))
+    if (line->code == NULL || *margin == '\0' || is_sequence_number(margin))
         return false;
     bool has_sequence_area = skip_spaces(line->text) < line->code;
+    if (skip_spaces(line->code) >= margin)
+        return !has_sequence_area &&
+               (starts_entry(margin) || starts_with_clause(margin) || strchr(margin, '.') != NULL);
     if (ends_with_period(line->code, margin))
         return !has_sequence_area && (margin[-1] == '.' ? margin[0] != ' ' && g_str_has_suffix(margin, ".")
                                                         : starts_entry(margin) && strlen(margin) > CARD_WIDTH - MARGIN);
@@ -340,8 +361,7 @@ bool cobol_extract_code(const char *file, struct bytes source, GString *code, GA
     struct source text = {.file = file, .lines = lines};
     split_lines(&text, source);
     blank_editor_numbers(&text);
-    for (size_t i = 0; i < lines->len && !text.free_format; i++)
-        text.free_format = shows_free_format(line_at(&text, i)->text);
+    text.free_format = any_line(&text, shows_free_format) && !any_line(&text, shows_short_numbers);
     for (size_t i = 0; i < lines->len; i++) {
         if (!classify(&text, line_at(&text, i), err))
             return false;

@@ -95,6 +95,9 @@ static const char *read_number(const struct symbols *symbols, struct picture *pi
         return "S must come first, and once";
     if (count_of(symbols, "V.") > 1)
         return "it has more than one decimal point";
+    const char *point = strchr(symbols->spelled, '.');
+    if (point != NULL && strpbrk(point, "Z*") != NULL && count_of(symbols, "9") > 0)
+        return "it suppresses zeros after the decimal point";
     picture->positions -= count_of(symbols, "SVP");
     picture->is_signed = count_of(symbols, "S+-CD") > 0;
     picture->kind = has_only(symbols, "9SVP") ? ITEM_ZONED : ITEM_EDITED;

@@ -77,9 +77,14 @@ static bool type_elementary(const struct storage *storage, struct item *item, co
         return cobol_fail(storage->err, entry->at, "%s has neither a picture nor items under it", item_name(item));
     struct picture picture;
     const char *fault = picture_parse(entry->picture, storage->record->decimal_comma, &picture);
-    if (fault != NULL)
-        return cobol_fail(storage->err, entry->picture_at, "cannot read picture \"%.60s\" of %s: %s", entry->picture,
-                          item_name(item), fault);
+    if (fault != NULL) {
+        cobol_fail(storage->err, entry->picture_at, "cannot read picture \"%.60s\" of %s: %s", entry->picture,
+                   item_name(item), fault);
+        if (!storage->record->decimal_comma && picture_parse(entry->picture, true, &picture) == NULL)
+            error_set_hint(storage->err, "If your programs say DECIMAL-POINT IS COMMA, set \"decimal_comma: true\" in "
+                                         "the mapping, or give --decimal-comma.");
+        return false;
+    }
     item->kind = picture.kind;
     item->length = picture.positions;
     item->digits = picture.digits;

@@ -64,7 +64,7 @@ static void inherit(const struct layout *record, struct choice *choices)
         choice->rank = MIN(choice->rank, parent->rank);
         choice->is_field = item->kind != ITEM_GROUP || rule->as_bytes || rule->as_text || rule->date_format != NULL ||
                            (choice->listed && !has_named_field(item));
-        if (item->redefines != NULL && item->level != 66 && choice->picked && rule->when.field == NULL)
+        if (item->redefines != NULL && item->level != LEVEL_RENAMES && choice->picked && rule->when.field == NULL)
             choices[item->redefines->index].displaced = true;
     }
 }

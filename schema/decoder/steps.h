@@ -32,7 +32,7 @@ enum step_kind {
     STEP_BRANCH,   /* runs its body if its test holds, or, with `otherwise`, if none of its tests does */
     STEP_UNKNOWN,  /* every definition has a test: a record that passes none is invalid */
     STEP_REDACTED, /* visits a place */
-    STEP_END,      /* notes where a record ends */
+    STEP_END,      /* notes where a record ends, and visits what lies unused after it */
 };
 
 #define NO_COLUMN UINT32_MAX

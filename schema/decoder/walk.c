@@ -15,6 +15,13 @@ struct plan_decoder {
     void *watch_context;
 };
 
+/* The bytes of a field that the record has. */
+struct extent {
+    struct bytes raw;
+    size_t offset;
+    bool lost;
+};
+
 struct walk {
     const plan *plan;
     struct bytes record;
@@ -27,17 +34,11 @@ struct walk {
     plan_place_visitor *visit;
     void *visit_context;
     size_t end;
-    bool ran_out; /* of bytes for a count or a test */
+    struct extent unplaced; /* all that follows the start of the last table whose count was invalid */
+    bool ran_out;           /* of bytes for a count or a test */
     bool failed;
     struct invalid_field fault;  /* the first that no rule mended */
     struct invalid_field probed; /* the last that a count or a test reported */
-};
-
-/* The bytes of a field that the record has. */
-struct extent {
-    struct bytes raw;
-    size_t offset;
-    bool lost;
 };
 
 static inline struct extent locate(const struct walk *walk, struct place place, size_t length)
@@ -207,6 +208,7 @@ static void put_null(struct walk *walk, const struct step *step)
 
 static void visit(const struct walk *walk, const struct item *item, struct extent found)
 {
+    found = found.lost ? walk->unplaced : found;
     if (walk->visit != NULL && found.raw.length > 0)
         walk->visit(item, found.offset, found.raw.length, walk->visit_context);
 }
@@ -217,7 +219,7 @@ static void run(struct walk *walk, const struct step *step, size_t count);
 static int32_t run_entries(struct walk *walk, const struct step *table, size_t count)
 {
     int32_t shift = walk->shifts[table->place.anchor], length = (int32_t)table->item->length;
-    for (size_t i = 0; i < count && shift != LOST; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (table->is_output)
             put_text(walk, table->of_objects ? (i > 0 ? ",{" : "{") : (i > 0 ? "," : ""));
         walk->shifts[table->entry_anchor] = shift;
@@ -254,8 +256,12 @@ static bool open_table(struct walk *walk, const struct step *table, size_t *coun
     enum reading reading = read_count(walk, table, count);
     if (table->next_anchor != 0)
         walk->shifts[table->next_anchor] = reading == READ_ABSENT ? walk->shifts[table->place.anchor] : LOST;
-    if (reading == READ_INVALID)
-        visit(walk, table->item, locate(walk, table->place, SIZE_MAX));
+    if (reading == READ_INVALID && !start.lost)
+        walk->unplaced = locate(walk, table->place, SIZE_MAX);
+    for (size_t i = 1; walk->visit != NULL && (reading == READ_INVALID || start.lost) && i <= table->body; i++) {
+        if (table[i].kind == STEP_REDACTED)
+            visit(walk, table[i].item, walk->unplaced);
+    }
     if (reading == READ_OK && start.lost && table->is_output && !table->is_redacted)
         report_item(walk, table->item, start, shortfall(start), table->if_invalid);
     if (reading != READ_OK || start.lost)

@@ -26,6 +26,8 @@ DECODING_TEST(copybook, reads_source_as_people_keep_it,
                      "       05 B\n"
                      "       SKIP1\n"
                      "       PIC 99."),
+              SOURCE("10     05 A\n20        PIC X.\n30     05 B PIC 99."),
+              SOURCE("\t05 A PIC X.\n\t\t\t\t\t\t\t\t\t\t05 B PIC 99."),
               SOURCE("00000100 05 A PIC X.\n"
                      "00000200* A NOTE\n"
                      "00000300 05 B PIC 99."),
@@ -122,9 +124,10 @@ DECODING_TEST(
             "t.cpy:2:1: expected a clause"),
     REFUSED("05 A PIC S9(5)", "the end of the file"), REFUSED("05 A PIC 9Q.", "t.cpy:1:10: cannot read picture \"9Q\""),
     REFUSED("05 A PIC X(0).", "above 0"), REFUSED("05 A PIC 9V9V9.", "more than one decimal point"),
-    REFUSED("05 A PIC 9P9.", "P must stand"), REFUSED("05 A PIC 9S.", "S must come first"),
-    REFUSED("05 A PIC X COMP-3.", "does not suit its usage"), REFUSED("05 A PIC 9 COMP-7.", "t.cpy:1:12:"),
-    REFUSED("05 A PIC X PIC 9.", "two PIC clauses"), REFUSED("05 A.", "neither a picture nor items"),
+    REFUSED("05 A PIC Z.ZZ9,99.", "DECIMAL-POINT IS COMMA"), REFUSED("05 A PIC 9P9.", "P must stand"),
+    REFUSED("05 A PIC 9S.", "S must come first"), REFUSED("05 A PIC X COMP-3.", "does not suit its usage"),
+    REFUSED("05 A PIC 9 COMP-7.", "t.cpy:1:12:"), REFUSED("05 A PIC X PIC 9.", "two PIC clauses"),
+    REFUSED("05 A.", "neither a picture nor items"),
     REFUSED("05 A PIC X.\n"
             "  10 B PIC X.",
             "t.cpy:2:3: B cannot lie under A"),

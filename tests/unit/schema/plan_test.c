@@ -184,8 +184,9 @@ Test(plan, decodes_a_bare_key_of_a_built_layout)
     cr_assert_not(plan_decode_part(decoder, range_of(data), 4, values, &err));
 }
 
-static void blank(G_GNUC_UNUSED const struct item *item, size_t offset, size_t length, void *text)
+static void blank(const struct item *item, size_t offset, size_t length, void *text)
 {
+    cr_expect(g_str_equal(item_name(item), "S") || g_str_equal(item_name(item->parent), "S"));
     memset((char *)text + offset, '#', length);
 }
 
@@ -201,6 +202,8 @@ Test(plan, finds_every_redacted_place)
         {"where a count puts it", MOVING, "1aSz", "1a#z"},
         {"and where a longer table left it", MOVING, "1aSzSz", "1a#z##"},
         {"anywhere after a bad count", MOVING, "9aSz", "9###"},
+        {"in entries after a bad count", "05 T OCCURS 2. 10 S PIC X. 10 N PIC 9. 10 U PIC X OCCURS 1 DEPENDING N.",
+         "S9uS0", "#9###"},
         {"in unused entries", "05 N PIC 9. 05 S PIC X OCCURS 3 DEPENDING N.", "1SSS", "1###"},
         {"but not for a bad count after it", "05 S PIC X. 05 N PIC 9. 05 T PIC X OCCURS 3 DEPENDING N.", "S9a", "#9a"},
     };
