@@ -158,11 +158,22 @@ static bool read_image_key(mapping_decoder *decoder, struct bytes image, struct 
     return read_key(decoder, reader, decoder->key, image, 0, values, err);
 }
 
+static bool explain_length(const struct mapping_plan *owner, size_t length, struct error *err)
+{
+    g_autofree char *hint = g_strdup(err->hint);
+    if (length > MAX(owner->layout->length, owner->rules.longest_record))
+        return error_set_hint(err, "%s To pass over what follows the copybook, set \"record_length\" in the mapping.",
+                              hint);
+    if (length < owner->record_length && owner->rules.whole_records && owner->segment == NULL)
+        return error_set_hint(err, "If records vary in length, set \"recfm: V\" in the mapping. %s", hint);
+    return false;
+}
+
 static bool read_row(mapping_decoder *decoder, struct bytes image, struct value *values, struct error *err)
 {
     uint64_t before = plan_decoder_mended(decoder->row);
     if (!plan_decode(decoder->row, image, values + decoder->plan->row_start, err))
-        return false;
+        return explain_length(decoder->plan, image.length, err);
     decoder->mended += plan_decoder_mended(decoder->row) - before;
     return true;
 }

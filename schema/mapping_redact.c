@@ -304,7 +304,7 @@ bool mapping_redacts_key(const struct mapping *mapping, size_t key_start, size_t
 {
     const struct plan_rules *rules = &mapping->plan->rules;
     for (const struct field_rule *rule = rules->fields; rule < rules->fields + rules->field_count; rule++) {
-        if (rule->redacted &&
+        if (rule->redacted && key_length > 0 &&
             spans_overlap(span_of(rule->item, NULL), (struct span){key_start, key_start + key_length}))
             return true;
     }
