@@ -32,8 +32,10 @@ char *starter_name_after(const char *path)
 /* A JSON string is a YAML one. */
 static void append_value(GString *text, const char *value)
 {
+    static const char *const words[] = {"null", "true", "false", "yes", "no", "on", "off", NULL};
+    g_autofree char *lower = g_ascii_strdown(value, -1);
     bool is_plain = value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-./")] == '\0' && *value != '-' &&
-                    g_ascii_strcasecmp(value, "null") != 0;
+                    !g_strv_contains(words, lower);
     g_autofree char *valid = g_utf8_make_valid(value, -1);
     g_autoptr(GString) literal = g_string_new(valid);
     g_string_replace(literal, "${", "$${", 0);

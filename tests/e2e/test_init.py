@@ -32,7 +32,10 @@ def test_a_starter_runs_wherever_it_is_written(ironwake, tmp_path):
 def test_names_are_made_unique_and_a_wrong_key_is_refused(ironwake, tmp_path):
     (tmp_path / "a.cpy").write_text(ACCOUNT)
     mappings = yaml.safe_load(ironwake("init", "a.cpy", "a.cpy", "--key", "NO, BANK").stdout)["mappings"]
-    assert {name: each["key"] for name, each in mappings.items()} == {"account": ["NO", "BANK"], "account_2": ["ACCT-KEY"]}
+    assert {name: each["key"] for name, each in mappings.items()} == {
+        "account": ["NO", "BANK"],
+        "account_2": ["ACCT-KEY"],
+    }
     refused = ironwake("init", "a.cpy", "--key", "BAMK", "-o", "p.yaml", expect=2)
     assert "Did you mean BANK?" in refused.stderr
     assert not (tmp_path / "p.yaml").exists()
@@ -46,7 +49,9 @@ def test_copybooks_find_their_segments(ironwake, tmp_path):
     found = {name: each.get("copybook") for name, each in yaml.safe_load(written)["mappings"].items()}
     assert found == {"cust": "cust.cpy", "order": None, "note": "note.cpy", "link": None}
     (tmp_path / "p.yaml").write_text(written)
-    columns = [line["column"] for line in ironwake("layout", "list", "p.yaml", "note", "--json").jsonl() if "column" in line]
+    columns = [
+        line["column"] for line in ironwake("layout", "list", "p.yaml", "note", "--json").jsonl() if "column" in line
+    ]
     assert columns == ["no", "ordno", "words"]
     assert "note: with this DBD, IMS does not log" in ironwake("check", "p.yaml").stdout
 

@@ -20,7 +20,9 @@ def target(request, ironwake):
 
 
 def account(number, kind="A", balance=150, opened="2026061"):
-    return text(f"{number:02}{kind}") + (packed(balance, 3) if balance is not None else text("", 3)) + text(opened + CARD)
+    return (
+        text(f"{number:02}{kind}") + (packed(balance, 3) if balance is not None else text("", 3)) + text(opened + CARD)
+    )
 
 
 def accounts_site(ironwake, files=None, key=(0, 2), kind="ksds", **mappings):
@@ -139,7 +141,9 @@ def test_variable_records_and_branches(ironwake, target):
 
 def test_names_and_values_stay_data(ironwake, target):
     long, odd = "L" * 63, 'a"; DROP TABLE "order\'s ü'
-    layout = f"01 R. 05 SELECT PIC X(4). 05 ODD PIC X. 05 G. 10 X PIC X. 05 H. 10 X PIC X. 05\n       {long}\n        PIC X."
+    layout = (
+        f"01 R. 05 SELECT PIC X(4). 05 ODD PIC X. 05 G. 10 X PIC X. 05 H. 10 X PIC X. 05\n       {long}\n        PIC X."
+    )
     settings = {"key": "select", "fields": {"ODD": {"name": odd}}}
     site, region, file = accounts_site(ironwake, {"a.cpy": layout}, key=(0, 4), order=settings, **{long: settings})
     region.insert(1, file, text("';--\\\"%,"))
@@ -183,7 +187,9 @@ def test_a_script_that_never_ends_stops_the_run_and_loses_nothing(ironwake, sqli
 
 
 def test_on_conflict_is_each_mappings_own(ironwake, sqlite):
-    site, region, file = accounts_site(ironwake, easy={"columns": "NO"}, strict={"columns": "NO", "on_conflict": "stop"})
+    site, region, file = accounts_site(
+        ironwake, easy={"columns": "NO"}, strict={"columns": "NO", "on_conflict": "stop"}
+    )
     site.settings["on_conflict"] = "upsert"
     region.update(1, file, account(1), account(1))
     region.commit(1)
@@ -204,6 +210,10 @@ def test_segments_by_the_dbd_alone_and_a_history_for_one_with_no_key(ironwake, t
     unit.delete("SHOP/CUST", packed(2, 3))
     unit.commit()
     site.run()
-    target.assert_rows("orders", [{"custno": 1, "ordno": 7, "lines": 1, "items": [{"sku": "xy", "qty": 3}], "state": "P"}])
+    target.assert_rows(
+        "orders", [{"custno": 1, "ordno": 7, "lines": 1, "items": [{"sku": "xy", "qty": 3}], "state": "P"}]
+    )
     history = target.query('SELECT _operation, custno, ordno, "text" FROM notes ORDER BY _commit, _ordinal')
-    assert [tuple(row.values()) for row in history] == [("insert", 2, 7, "same")] * 2 + [("delete-parent", 2, None, None)]
+    assert [tuple(row.values()) for row in history] == [("insert", 2, 7, "same")] * 2 + [
+        ("delete-parent", 2, None, None)
+    ]

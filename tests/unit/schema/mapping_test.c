@@ -139,7 +139,7 @@ Test(mapping, dependents_start_with_their_ancestors_keys)
         {"a field that the key cuts", "01 T. 05 A PIC XXX. 05 C PIC XX. 05 D PIC X.", "", "id=12 a=a12 c=cd d=z",
          "id=12 c=cd mid_id=5 low_id=k v=v"},
         {"a FILLER in the key", "01 T. 05 A PIC X. 05 B PIC 9. 05 FILLER PIC S9. 05 C PIC XXX.", "",
-         "id=326364 b=1 a=a c=cdz", "b=1 id=326364 mid_id=5 low_id=k v=v"},
+         "id=326364 a=a b=1 c=cdz", "b=1 id=326364 mid_id=5 low_id=k v=v"},
     };
     write_tree();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
