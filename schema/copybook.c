@@ -35,7 +35,7 @@ static struct item *find_parent(struct reader *reader, const struct entry *entry
     struct item *root = reader->record->root;
     if (entry->level == LEVEL_RECORD || entry->level == LEVEL_ALONE)
         return root;
-    if (root->last_child == NULL || root->last_child->level == LEVEL_ALONE)
+    if (reader->last == NULL || root->last_child->level == LEVEL_ALONE)
         reader->last = add_item(reader, root, &(struct entry){.at = entry->at, .level = LEVEL_RECORD});
     if (entry->level == LEVEL_RENAMES)
         return root->last_child;
@@ -121,7 +121,7 @@ static bool read_entries(struct reader *reader, const struct token *at)
         at = skip_program_heading(reader, at);
     while (at->kind != TOKEN_END && !token_is(at, "PROCEDURE")) {
         struct entry entry;
-        if (at->kind == TOKEN_PERIOD)
+        if (at->kind == TOKEN_PERIOD || token_is(at, "EJECT SKIP1 SKIP2 SKIP3"))
             at++;
         else if (token_is(at, "FD SD") || (token_is(at, "DATA FILE WORKING-STORAGE LOCAL-STORAGE LINKAGE") &&
                                            token_is(at + 1, "DIVISION SECTION")))

@@ -142,13 +142,18 @@ static GPtrArray *split_name(const char *name)
     return parts;
 }
 
+static bool has_key(const char *name, const char *key)
+{
+    for (; *name != '\0' && (*name == '_' ? '-' : *name) == *key; name++)
+        key++;
+    return *name == '\0' && *key == '\0';
+}
+
 static bool has_qualifiers(const struct item *item, const GPtrArray *parts)
 {
     guint next = 1;
-    for (item = item->parent; item != NULL && next < parts->len; item = item->parent) {
-        g_autofree char *key = name_key(item_name(item));
-        next += g_str_equal(key, g_ptr_array_index(parts, next));
-    }
+    for (item = item->parent; item != NULL && next < parts->len; item = item->parent)
+        next += has_key(item_name(item), parts->pdata[next]);
     return next == parts->len;
 }
 

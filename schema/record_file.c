@@ -278,13 +278,13 @@ static bool next_variable(record_file *file, struct bytes *record, struct error 
 static size_t line_length(struct bytes text, bool ebcdic)
 {
     size_t length = 0;
-    while (length < text.length &&
+    while (length < text.length && text.data[length] != '\r' &&
            !(ebcdic ? text.data[length] == 0x15 || text.data[length] == 0x25 : text.data[length] == '\n'))
         length++;
     return length;
 }
 
-/* Gives no record for an empty line or an end-of-file mark. */
+/* Gives no record for an end-of-file mark, or for a blank line that is shorter than a record. */
 static bool next_line(record_file *file, struct bytes *record, struct error *err)
 {
     const codepage *page = file->options.codepage;
@@ -300,13 +300,17 @@ static bool next_line(record_file *file, struct bytes *record, struct error *err
     struct bytes line = {take(file, MIN(length + 1, available(file).length)).data, length};
     if (is_first && !ebcdic && line.length >= 3 && memcmp(line.data, "\xEF\xBB\xBF", 3) == 0)
         line = (struct bytes){line.data + 3, line.length - 3};
-    line.length -= line.length > 0 && line.data[line.length - 1] == '\r';
-    if (line.length == 0 || (line.length == 1 && line.data[0] == 0x1A))
+    uint8_t space = page != NULL ? codepage_space(page) : ' ';
+    size_t spaces = 0;
+    while (spaces < line.length && line.data[spaces] == space)
+        spaces++;
+    if ((spaces == line.length && spaces < MAX(file->options.record_length, 1)) ||
+        (line.length == 1 && line.data[0] == 0x1A))
         return true;
     file->built.length = 0;
     buffer_append(&file->built, line.data, line.length);
     size_t missing = file->options.record_length - MIN(file->options.record_length, line.length);
-    memset(buffer_extend(&file->built, missing), page != NULL ? codepage_space(page) : ' ', missing);
+    memset(buffer_extend(&file->built, missing), space, missing);
     *record = buffer_bytes(&file->built);
     return true;
 }

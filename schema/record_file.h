@@ -6,7 +6,7 @@ enum record_format {
     RECFM_F,        /* one length, no framing */
     RECFM_V,        /* each behind an RDW; spanned records are joined */
     RECFM_VB,       /* the same, in blocks behind BDWs */
-    RECFM_LINES,    /* ended by LF or CRLF, and padded with spaces to `record_length` */
+    RECFM_LINES,    /* ended by LF, CR or both, and padded with spaces to `record_length` */
     RECFM_UNFRAMED, /* each as long as its OCCURS DEPENDING ON counts make it */
 };
 

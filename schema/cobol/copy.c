@@ -278,6 +278,8 @@ static bool expand(struct preprocessor *state, const char *file, struct bytes so
     for (const struct token *at = tokens_of(tokens); ok && at->kind != TOKEN_END;) {
         if (token_is(at, "COPY") && !at->attached && !at[1].attached)
             ok = expand_copy(state, folder, &at, out, err);
+        else if (token_is(at, "++INCLUDE -INC") && !at->attached && at[1].kind != TOKEN_END) /* Panvalet, Librarian */
+            ok = include(state, folder, (at += 2) - 1, NULL, out, err);
         else if (token_is(at, "EXEC") && token_is(at + 1, "SQL"))
             ok = expand_exec(state, folder, &at, out, err);
         else

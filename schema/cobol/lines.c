@@ -180,8 +180,19 @@ static bool classify_starred(const struct source *source, struct line *line, cha
     return error_set_hint(err, "Move the asterisk to column 7 if the line is a comment; otherwise remove it.");
 }
 
-static bool classify(const struct source *source, struct line *line, struct error *err)
+static bool awaits_picture(const struct line *line)
 {
+    const char *last = line != NULL ? strrchr(line->code, ' ') : NULL;
+    return last != NULL && starts_with_word(last, "PIC PICTURE");
+}
+
+/* `previous` is the last line with code, or NULL. */
+static bool classify(const struct source *source, struct line *line, const struct line *previous, struct error *err)
+{
+    if (g_str_has_prefix(line->text, "-INC ")) {
+        line->code = line->text;
+        return true;
+    }
     char *start = skip_spaces(line->text);
     size_t digits = start - line->text <= 1 ? count_digits(start) : 0;
     char *indicator = after_columns(line->text, SEQUENCE_WIDTH);
@@ -196,10 +207,9 @@ static bool classify(const struct source *source, struct line *line, struct erro
     bool near_indicator = code - indicator <= 1;
     bool debugging = g_ascii_toupper(*indicator) == 'D' && indicator - line->text == SEQUENCE_WIDTH &&
                      (indicator[1] == ' ' || indicator[1] == '\0' || starts_entry(indicator + 1));
-    /* Further right, an asterisk may start a picture that did not fit on the line before. */
-    bool comment =
-        *code == '*' && (near_indicator || strchr(code, '9') == NULL || code[strspn(code, "*,.9()")] != '\0');
-    if (debugging || comment || (near_indicator && (*code == '/' || *code == '$')))
+    /* A picture that did not fit on the line before may start with an asterisk too. */
+    bool comment = *code == '*' && (near_indicator || code[1] == ' ' || !awaits_picture(previous));
+    if (debugging || comment || (near_indicator && (*code == '/' || (*code == '$' && g_ascii_isalpha(code[1])))))
         return true;
     line->continues = *code == '-' && (code == indicator || (near_indicator && code[1] == ' '));
     line->code = line->continues ? code + 1 : indicator;
@@ -362,11 +372,14 @@ bool cobol_extract_code(const char *file, struct bytes source, GString *code, GA
     split_lines(&text, source);
     blank_editor_numbers(&text);
     text.free_format = any_line(&text, shows_free_format) && !any_line(&text, shows_short_numbers);
+    struct line *previous = NULL;
     for (size_t i = 0; i < lines->len; i++) {
-        if (!classify(&text, line_at(&text, i), err))
+        if (!classify(&text, line_at(&text, i), previous, err))
             return false;
-        if (line_at(&text, i)->code != NULL)
-            cut_sequence_number(line_at(&text, i));
+        if (line_at(&text, i)->code != NULL) {
+            previous = line_at(&text, i);
+            cut_sequence_number(previous);
+        }
     }
     for (size_t i = 0; i < lines->len && !text.long_lines; i++)
         text.long_lines = runs_past_margin(&text, i);

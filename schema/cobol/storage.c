@@ -179,7 +179,7 @@ static bool place(const struct storage *storage, struct item *item, size_t offse
     else if (!place_children(storage, item, totals))
         return false;
     if (entry->unbounded)
-        item->occurs_max = MAX(item->occurs_max, LONGEST_DATA_SET_RECORD / item->length);
+        item->occurs_max = MAX(item->occurs_max, LONGEST_DATA_SET_RECORD / MAX(item->length, 1));
     totals->values *= MAX(item->occurs_max, 1);
     if (offset + item_extent(item) > LAYOUT_MAX_LENGTH)
         return cobol_fail(storage->err, entry->at, "%s takes the record past the limit of %d MiB", item_name(item),

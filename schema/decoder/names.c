@@ -14,7 +14,9 @@ struct candidate {
 };
 
 struct namesakes {
-    size_t all, plain, fixed; /* plain: with no group's name in front. fixed: taken, or given by a rule */
+    size_t all, plain, fixed;     /* plain: with no group's name in front. fixed: taken, or given by a rule */
+    const struct item *outermost; /* of the last one counted */
+    size_t sources;               /* above 1 if further groups' names could tell them apart */
 };
 
 static void candidate_clear(gpointer candidate)
@@ -73,6 +75,8 @@ static bool qualify_repeats(GArray *scope, char *const *taken)
         namesakes->all++;
         namesakes->fixed += each->given;
         namesakes->plain += each->outermost == each->item;
+        namesakes->sources += each->outermost != namesakes->outermost;
+        namesakes->outermost = each->outermost;
     }
     bool changed = false;
     for (guint i = 0; i < scope->len; i++) {
@@ -82,7 +86,9 @@ static bool qualify_repeats(GArray *scope, char *const *taken)
         const struct item *group = each->outermost->parent;
         while (group != NULL && group->name == NULL)
             group = group->parent;
-        if (namesakes->all == 1 || each->given || has_first_claim || group == NULL)
+        bool is_futile =
+            each->outermost != each->item && (namesakes->sources == 1 || strlen(each->name) > COLUMN_NAME_MAX);
+        if (namesakes->all == 1 || each->given || has_first_claim || is_futile || group == NULL)
             continue;
         g_autofree char *prefix = column_spelling(group);
         g_autofree char *old = each->name;

@@ -31,6 +31,7 @@ struct walk {
     struct field_input input;
     struct value *values;
     plan_decoder *decoder; /* NULL unless decoding */
+    struct buffer json;    /* the decoder's, while it decodes */
     plan_place_visitor *visit;
     void *visit_context;
     size_t end;
@@ -175,13 +176,13 @@ static inline void read_field(struct walk *walk, const struct step *step, struct
 
 static void put_text(struct walk *walk, const char *text)
 {
-    buffer_append(&walk->decoder->json, text, strlen(text));
+    buffer_append(&walk->json, text, strlen(text));
 }
 
 static void put_key(struct walk *walk, const struct step *step)
 {
-    struct buffer *json = &walk->decoder->json;
-    size_t skip = step->key.length > 0 && json->data[json->length - 1] == '{';
+    struct buffer *json = &walk->json;
+    size_t skip = json->length > 0 && json->data[json->length - 1] == '{';
     if (step->key.length > 0)
         buffer_append(json, step->key.data + skip, step->key.length - skip);
 }
@@ -192,7 +193,7 @@ static void put_member(struct walk *walk, const struct step *step)
     uint8_t *room = walk->input.room;
     read_field(walk, step, &value);
     put_key(walk, step);
-    value_format_json(&step->reader.column, &value, &walk->decoder->json);
+    value_format_json(&step->reader.column, &value, &walk->json);
     walk->input.room = room;
 }
 
@@ -277,7 +278,7 @@ static void run_table(struct walk *walk, const struct step *table)
         put_null(walk, table);
         return;
     }
-    size_t start = walk->decoder != NULL ? walk->decoder->json.length : 0;
+    size_t start = walk->json.length;
     bool whole = walk->whole;
     if (table->is_output) {
         put_key(walk, table);
@@ -293,11 +294,11 @@ static void run_table(struct walk *walk, const struct step *table)
         return;
     put_text(walk, "]");
     if (table->is_redacted) {
-        walk->decoder->json.length = start;
+        walk->json.length = start;
         put_null(walk, table);
     } else if (table->column != NO_COLUMN) {
         /* The buffer may yet move: point_at_tables fills in the pointer. */
-        walk->values[table->column] = (struct value){.bytes = {NULL, walk->decoder->json.length - start}};
+        walk->values[table->column] = (struct value){.bytes = {NULL, walk->json.length - start}};
     }
 }
 
@@ -485,8 +486,10 @@ static bool decode(plan_decoder *decoder, struct walk *walk, struct value *value
     walk->decoder = decoder;
     walk->values = values;
     walk->input.room = decoder->room;
-    decoder->json.length = 0;
+    walk->json = decoder->json;
+    walk->json.length = 0;
     run_all(walk, decoder->plan->decode);
+    decoder->json = walk->json;
     if (decoder->json.length > 0)
         point_at_tables(decoder, values);
     return !walk->failed || fail(walk, err);

@@ -153,6 +153,13 @@ def test_copy_brings_in_members_with_replacements(decode, tmp_path):
     assert "payment.cpy:2:13: cannot find copybook PART" in decode(expect=2).stderr
 
 
+@pytest.mark.parametrize("line", ["       ++INCLUDE REST", "-INC REST", "       EXEC SQL INCLUDE REST END-EXEC."])
+def test_other_ways_to_include(decode, tmp_path, line):
+    (tmp_path / "rest.cpy").write_text("       05 B PIC X.")
+    (tmp_path / "payment.cpy").write_text(f"       05 A PIC X.\n{line}\n       05 C PIC X.")
+    assert decode(stdin="PQR".encode("cp037")).json() == {"a": "P", "b": "Q", "c": "R"}
+
+
 @pytest.mark.parametrize(
     ("members", "cause"),
     [

@@ -5,6 +5,7 @@ DECODING_TEST(plan, names_are_unique_and_stable,
               ROW("05 A. 10 Y PIC 9. 05 B. 10 Y PIC 9. 05 A-Y PIC 9.", "F1F2F3", "{'a_y_2':1,'b_y':2,'a_y':3}"),
               ROW("05 A-B PIC 9. 05 A_B PIC 9. 05 A-B-2 PIC 9.", "F1F2F3", "{'a_b':1,'a_b_3':2,'a_b_2':3}"),
               ROW("05 A. 10 Y PIC 9. 05 B. 10 Y PIC 9.", "F1F2", "{'b_y':2}", .options = {.columns = LIST("Y OF B")}),
+              ROW("01 R. 05 G. 10 Y PIC 9. 10 Y PIC 9.", "F1F2", "{'g_y':1,'g_y_2':2}"),
               ROW("05 Y PIC 9. 05 T OCCURS 1. 10 Y PIC 9.", "F1F2", "{'y':1,'t':[{'y':2}]}"))
 
 DECODING_TEST(plan, columns_select_and_order,

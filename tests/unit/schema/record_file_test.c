@@ -48,7 +48,7 @@ Test(record_file, reads_other_framings)
     EXPECT_RECORDS("00000200 C1C2", "[C1C2]", .format = RECFM_V, .rdw_little_endian = true,
                    .rdw_excludes_itself = true);
     EXPECT_RECORDS("EE C1C2 C3C4 EEEEEE", "[C1C2][C3C4]", .record_length = 2, .header_length = 1, .footer_length = 3);
-    EXPECT_RECORDS("EFBBBF 4142 0D0A 43 0A 0A 44 0A 1A", "[4142][4320][4420]", .format = RECFM_LINES,
+    EXPECT_RECORDS("EFBBBF 4142 0D0A 43 0D 20 0A 44 0A 1A", "[4142][4320][4420]", .format = RECFM_LINES,
                    .record_length = 2, .codepage = codepage_find("ASCII", &err));
     EXPECT_RECORDS("", "", .record_length = 2);
 }
