@@ -369,27 +369,47 @@ bool feed_awaits_log(const feed *jobs, const char *log)
 }
 
 struct job_search {
-    const char *id;
+    const char *id, *name;
+    GHashTable *running; /* from id to `struct job` */
     struct job *found;
 };
+
+static void move_job(struct job *to, struct job *from)
+{
+    feed_event_clear(&to->start);
+    *to = *from;
+    from->start = (struct feed_event){0};
+}
 
 static void match_job(struct feed_event *event, void *context)
 {
     const struct job_search *search = context;
-    if (strcmp(event->id, search->id) != 0)
-        return;
-    search->found->ended = !event->starts;
-    if (event->starts) {
-        feed_event_clear(&search->found->start);
-        search->found->start = *event;
+    struct job *job = g_hash_table_lookup(search->running, event->id);
+    if (!event->starts && job != NULL) {
+        move_job(search->found, job);
+        search->found->ended = true;
+        g_hash_table_remove(search->running, event->id);
+    } else if (event->starts && strcmp(search->id != NULL ? event->id : event->job,
+                                       search->id != NULL ? search->id : search->name) == 0) {
+        job = g_new(struct job, 1);
+        *job = (struct job){.start = *event};
         *event = (struct feed_event){0};
+        g_hash_table_replace(search->running, g_strdup(job->start.id), job);
     }
 }
 
-bool feed_find_job(const char *path, const char *id, struct job *found, struct error *err)
+bool feed_find_job(const char *path, const char *id, const char *name, struct job *found, struct error *err)
 {
-    return !g_file_test(path, G_FILE_TEST_EXISTS) ||
-           visit_events(path, INT64_MAX, match_job, &(struct job_search){id, found}, err);
+    g_autoptr(GHashTable) running = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, job_free);
+    struct job_search search = {id, name, running, found};
+    if (g_file_test(path, G_FILE_TEST_EXISTS) && !visit_events(path, INT64_MAX, match_job, &search, err))
+        return false;
+    g_autoptr(GList) jobs = g_hash_table_get_values(running);
+    if (jobs != NULL && jobs->next != NULL)
+        return error_set(err, ERROR_CONFIG, "several jobs named %s are running; say which with --id", name);
+    if (jobs != NULL)
+        move_job(found, jobs->data);
+    return true;
 }
 
 static json_t *save_mark(struct feed_mark mark)

@@ -42,6 +42,6 @@ void feed_remove_first(feed *jobs);
 /* Whether a job that is yet to be read has this log. */
 bool feed_awaits_log(const feed *jobs, const char *log);
 
-/* Finds the latest start line with this id, and whether an end line follows it. `found->start.id` stays NULL if there
- * is none. Lines that are not valid are passed over. */
-bool feed_find_job(const char *path, const char *id, struct job *found, struct error *err);
+/* Finds the latest start with this id, or without one this name, and whether it has ended. `found->start.id` stays NULL
+ * if there is none. A name that two running jobs have is ERROR_CONFIG. Lines that are not valid are passed over. */
+bool feed_find_job(const char *path, const char *id, const char *name, struct job *found, struct error *err);
