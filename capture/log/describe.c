@@ -73,10 +73,10 @@ static void describe_call(json_t *object, struct bytes record, size_t pointer_at
         json_t *changes = json_array();
         for (size_t i = 0; i < ims_call_count(&call); i++) {
             const struct ims_change *change = ims_call_change(&call, i);
-            json_array_append_new(changes, json_pack("{ss ss so sI}", "function",
-                                                     name_format(change->function_name, 4).text, "source",
-                                                     ims_change_source(change).text, "key", json_of_hex(change->key),
-                                                     "data_length", (json_int_t)change->data.length));
+            json_array_append_new(changes,
+                                  json_pack("{ss ss so sI}", "function", name_format(change->function_name, 4).text,
+                                            "source", ims_change_source(change).text, "key", json_of_hex(change->key),
+                                            "data_length", (json_int_t)change->data.length));
         }
         json_object_set_new(object, "changes", changes);
     }

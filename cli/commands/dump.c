@@ -100,9 +100,9 @@ static bool print_message(void *context, const struct queue_record *record, stru
     g_autoptr(json_t) item = json_pack("{si sI}", "partition", dump->partition, "offset", (json_int_t)record->offset);
     struct message message;
     bool is_envelope = record->value.data != NULL && message_decode(record->value, &message, err);
-    json_object_update_new(item, is_envelope ? message_to_json(&message, dump->hex)
-                                             : json_pack("{ss sI}", "kind", "unknown", "length",
-                                                         (json_int_t)record->value.length));
+    json_object_update_new(
+        item, is_envelope ? message_to_json(&message, dump->hex)
+                          : json_pack("{ss sI}", "kind", "unknown", "length", (json_int_t)record->value.length));
     print_item(dump, item, is_envelope ? (struct bytes){0} : record->value);
     return true;
 }

@@ -157,8 +157,10 @@ static bool run_job(struct request *asked, int *exit_code, struct error *err)
     secure_log(asked->log, failure == 0);
     if (feed_append(asked->feed, &(struct feed_event){.id = asked->id, .time = g_get_real_time()}, err))
         return true;
-    return error_set_hint(err, "The job exited with %d. Captures wait until you end it with \"ironwake feed end\" and "
-                               "--id %s.", *exit_code, asked->id);
+    return error_set_hint(err,
+                          "The job exited with %d. Captures wait until you end it with \"ironwake feed end\" and "
+                          "--id %s.",
+                          *exit_code, asked->id);
 }
 
 static bool carry_out(const struct command *command, int argc, char **argv, int *exit_code, struct error *err)
