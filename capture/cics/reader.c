@@ -105,7 +105,7 @@ static bool hold_or_release(struct reading *now, struct error *err)
 {
     const struct cics_record *record = &now->record;
     const struct tie *tie = ties_find(&now->reader->ties, now->applid, record->file);
-    struct bytes key = tie != NULL && tie->route != NULL ? key_of(tie, record) : (struct bytes){0};
+    struct bytes key = tie != NULL && tie->route != NULL && !tie->key_redacted ? key_of(tie, record) : (struct bytes){0};
     if (key.data == NULL)
         return true;
     if (!route_check_key(tie->route, tie->key_start, tie->key_length, err))
@@ -143,6 +143,12 @@ static bool read_change(struct reading *now, enum operation operation, struct er
     const struct tie *tie = ties_find(&now->reader->ties, now->applid, record->file);
     if (tie == NULL)
         return ties_report_missing(now->applid, record->file, err);
+    if (tie->key_redacted) {
+        error_set(err, ERROR_CONFIG, "cannot redact a field in the VSAM key of data set %s: the key is published",
+                  tie->dataset);
+        return error_set_hint(err, "Take redact off the fields in bytes %u to %u of the record.", tie->key_start,
+                              tie->key_start + tie->key_length - 1);
+    }
     struct bytes key = key_of(tie, record);
     if (key.data == NULL && tie->route != NULL)
         return error_set(err, ERROR_DAMAGED, "a %s record of data set %s lacks the key that its tie-up describes",

@@ -11,6 +11,7 @@ struct tie {
     bool rba_in_header; /* a standard ESDS */
     uint32_t key_start, key_length;
     const struct route *route; /* NULL unless mapped */
+    bool key_redacted;
 };
 
 struct ties {

@@ -40,6 +40,15 @@ GHashTable *routes_new(struct mapping *const *mappings, size_t count)
     return routes;
 }
 
+bool route_redacts_key(const struct route *route, size_t key_start, size_t key_length)
+{
+    for (size_t i = 0; i < route->redacting->len; i++) {
+        if (mapping_redacts_key(g_ptr_array_index(route->redacting, i), key_start, key_length))
+            return true;
+    }
+    return false;
+}
+
 void route_redact(const struct route *route, uint8_t *image, size_t length)
 {
     for (size_t i = 0; i < route->redacting->len; i++)
