@@ -283,14 +283,14 @@ static void add_slow_subsystem(const source *reader, const struct lane *lane, js
 {
     const char *subsystem = ims_reader_subsystem(lane->reader);
     const struct job *job = reader->batch != NULL ? feed_first(reader->batch->jobs) : NULL;
-    bool for_job = job != NULL && job->start.time == reader->blocked_at;
+    bool for_job = job != NULL && holds_back(lane, job->start.time);
     g_autofree char *hint = g_strdup_printf("If the subsystem is down, add \"%s\" to source.retired and start capture "
                                             "again. Take it out before the subsystem comes back.",
                                             lane->pattern);
     waiting_add(list, lane->records > 0 ? time_from_stck(lane->latest) : reader->opened_at, hint,
                 "log \"%s\"%s%s to reach %s%s%s", lane->pattern, subsystem[0] != '\0' ? " of subsystem " : "",
-                subsystem, time_format(reader->blocked_at).text, for_job ? ", the start of batch job " : "",
-                for_job ? job->start.id : "");
+                subsystem, time_format(for_job ? job->start.time : reader->blocked_at).text,
+                for_job ? ", the start of batch job " : "", for_job ? job->start.id : "");
 }
 
 json_t *source_waiting(const source *reader)

@@ -105,7 +105,8 @@ static bool hold_or_release(struct reading *now, struct error *err)
 {
     const struct cics_record *record = &now->record;
     const struct tie *tie = ties_find(&now->reader->ties, now->applid, record->file);
-    struct bytes key = tie != NULL && tie->route != NULL && !tie->key_redacted ? key_of(tie, record) : (struct bytes){0};
+    struct bytes key =
+        tie != NULL && tie->route != NULL && !tie->key_redacted ? key_of(tie, record) : (struct bytes){0};
     if (key.data == NULL)
         return true;
     if (!route_check_key(tie->route, tie->key_start, tie->key_length, err))

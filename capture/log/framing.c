@@ -272,6 +272,18 @@ static enum frame_step ims_record_starts(struct bytes rest, bool ends_file, uint
     return follows ? FRAME_FOUND : FRAME_BAD;
 }
 
+/* Bytes of data can look like an RDW that happens to reach to the end of a later record. */
+static bool swallows_record(struct bytes rest, uint64_t earliest)
+{
+    size_t length = rdw_length(rest.data);
+    for (size_t at = 1; at + IMS_SHORTEST < length; at++) {
+        struct bytes inner = {rest.data + at, rest.length - at};
+        if (at + rdw_length(inner.data) < length && ims_record_starts(inner, false, earliest) == FRAME_FOUND)
+            return true;
+    }
+    return false;
+}
+
 enum frame_step framing_search(enum log_type type, struct bytes window, bool ends_file, uint64_t earliest,
                                size_t *skipped)
 {
@@ -279,6 +291,8 @@ enum frame_step framing_search(enum log_type type, struct bytes window, bool end
         struct bytes rest = {window.data + *skipped, window.length - *skipped};
         enum frame_step step =
             type == LOG_CICS ? cics_block_starts(rest) : ims_record_starts(rest, ends_file, earliest);
+        if (step == FRAME_FOUND && type == LOG_IMS && swallows_record(rest, earliest))
+            continue;
         if (step == FRAME_FOUND || (step == FRAME_SHORT && !ends_file))
             return step;
     }

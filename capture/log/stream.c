@@ -239,7 +239,11 @@ static enum finding check_regions(log_stream *log, struct catalog_entry *entry, 
             continue;
         seen[strand] = true;
         unseen--;
-        if (record.data.length == 0 || sequence_judge(log->order, &record) != VERDICT_GAP)
+        /* The file may open with the rest of the frontier's block, whose header was all that the last one had. */
+        const struct log_block *shared = &log->frontier.block;
+        bool follows_shared = memcmp(shared->applid, record.block.applid, LOG_NAME_LENGTH) == 0 &&
+                              record.block.number == shared->number + 1;
+        if (record.data.length == 0 || follows_shared || sequence_judge(log->order, &record) != VERDICT_GAP)
             continue;
         if (!forgive)
             return note_stray(log, entry, &record, VERDICT_GAP, err);

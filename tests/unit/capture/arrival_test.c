@@ -55,7 +55,8 @@ static bool deliver_a_piece(GRand *random)
     int first = g_rand_int_range(random, 0, (int)parcels->len);
     for (int i = 0; i < (int)parcels->len; i++) {
         struct parcel *parcel = parcel_at((first + i) % (int)parcels->len);
-        if (parcel->sent == parcel->bytes->len || (parcel->after >= 0 && parcel_at(parcel->after)->sent < parcel->needed))
+        if (parcel->sent == parcel->bytes->len ||
+            (parcel->after >= 0 && parcel_at(parcel->after)->sent < parcel->needed))
             continue;
         size_t piece = 1 + (size_t)g_rand_int_range(random, 0, g_rand_boolean(random) ? 60 : 3000);
         parcel->sent = parcel->at_once ? parcel->bytes->len : MIN(parcel->sent + piece, parcel->bytes->len);
@@ -180,8 +181,8 @@ Test(arrival, does_not_change_a_cics_log, .init = rig_start_cics, .fini = stop)
     struct region regions[] = {region_start(log, "A"), region_start(log, "B")};
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
     for (int step = 0; step < 100; step++) {
-        static const enum cics_kind kinds[] = {CICS_READ_UPDATE, CICS_WRITE_UPDATE, CICS_WRITE_ADD_COMPLETE,
-                                               CICS_WRITE_DELETE, CICS_COMMIT, CICS_BACKOUT};
+        static const enum cics_kind kinds[] = {CICS_READ_UPDATE,  CICS_WRITE_UPDATE, CICS_WRITE_ADD_COMPLETE,
+                                               CICS_WRITE_DELETE, CICS_COMMIT,       CICS_BACKOUT};
         if (step == 50)
             regions[0] = region_start(log, "A");
         cics(&regions[step % 2], g_rand_int_range(random, 2, 5), kinds[g_rand_int_range(random, 0, 6)],

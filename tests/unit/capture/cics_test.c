@@ -7,11 +7,11 @@ TestSuite(cics, .init = rig_start_cics, .fini = rig_stop);
 
 Test(cics, reads_the_record_that_ibm_prints)
 {
-    static const uint32_t words[] = {
-        0x6EC4C6C8, 0x00400001, 0xC9E8C3D3, 0xE9C3C3C3, 0xAEEFE9CC, 0x62CF0001, 0xAEEFF721, 0x96170001,
-        0x00000000, 0x00000001, 0x0000004C, 0x00000038, 0x00000014, 0xAEEFF969, 0x9E36E800, 0xAEF006BE,
-        0xD17EE800, 0xC3C5C3C9, 0x0000024C, 0xF8F7F3F6, 0x0001D3C7, 0x40404040, 0x40404040, 0x00000000,
-        0x40F5F1F0, 0xC9E8C3D3, 0xE9C3C3C3, 0xE6D9C9C7, 0xC8E3C140};
+    static const uint32_t words[] = {0x6EC4C6C8, 0x00400001, 0xC9E8C3D3, 0xE9C3C3C3, 0xAEEFE9CC, 0x62CF0001,
+                                     0xAEEFF721, 0x96170001, 0x00000000, 0x00000001, 0x0000004C, 0x00000038,
+                                     0x00000014, 0xAEEFF969, 0x9E36E800, 0xAEF006BE, 0xD17EE800, 0xC3C5C3C9,
+                                     0x0000024C, 0xF8F7F3F6, 0x0001D3C7, 0x40404040, 0x40404040, 0x00000000,
+                                     0x40F5F1F0, 0xC9E8C3D3, 0xE9C3C3C3, 0xE6D9C9C7, 0xC8E3C140};
     uint8_t data[sizeof words];
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         write_be32(data + 4 * i, words[i]);

@@ -89,7 +89,8 @@ Test(log_files, stops_at_a_missing_file_and_resumes_when_it_is_back)
     test_log_put(log, "1.log", 0, 2);
     test_log_put(log, "3.log", 4, 6);
     rig_expect_damage(units(1, 1), "LSN 103 to 104 are missing, between 2026-03-02T00:00:00.002000Z and");
-    cr_assert(rig_error_has("3.log\" at byte 0") && rig_error_has("1.log\" up to byte") && rig_error_has("--accept-gap"));
+    cr_assert(rig_error_has("3.log\" at byte 0") && rig_error_has("1.log\" up to byte") &&
+              rig_error_has("--accept-gap"));
     test_log_put(log, "restored.log", 2, 4);
     rig_expect(units(2, 3));
 }
@@ -228,8 +229,9 @@ Test(log_files, reads_little_of_old_files_and_still_sees_one_grow)
         count++;
     cr_assert_eq(count, 3000);
     rig.saved = source_save(reader);
-    file_patch("50.log", 500, "a stretch in the middle that no reader of the two ends looks at........................"
-                              "........................................................................................");
+    file_patch("50.log", 500,
+               "a stretch in the middle that no reader of the two ends looks at........................"
+               "........................................................................................");
     test_log_put(log, "80.log", 2400, SIZE_MAX);
     rig_expect(units(1501, 1501));
     enum source_step step = SOURCE_IDLE;

@@ -154,7 +154,6 @@ static source *reopen(const json_t *saved)
     return reader;
 }
 
-
 static bool drain(json_t **saved, bool reopening, GString *exact)
 {
     g_autoptr(source) reader = reopen(*saved);
@@ -356,7 +355,8 @@ void cics(struct region *region, int task, enum cics_kind kind, const char *file
 {
     const char *body = "";
     if (image != NULL) {
-        const char *key = region->address != 0 ? rig_text("%08X", region->address) : hex_of((struct bytes){(const uint8_t *)image, 2});
+        const char *key = region->address != 0 ? rig_text("%08X", region->address)
+                                               : hex_of((struct bytes){(const uint8_t *)image, 2});
         int rba = strcmp(file, "JOURNAL") == 0 ? region->address : 0;
         body = kind == CICS_WRITE_DELETE || kind == CICS_UNLOCK
                    ? rig_text("%08X%04zX%s%s", rba, strlen(key) / 2, zeros(6), key)
@@ -387,9 +387,10 @@ static const char *element(int id, const char *data)
     return rig_text("%02X00%04zX%s", id, strlen(data) / 2, data);
 }
 
-const char *ims_elements(const char *exit, const char *function, const char *source, const char *key, const char *data)
+const char *ims_elements(const char *exit, const char *function, const char *segment_type, const char *key,
+                         const char *data)
 {
-    g_auto(GStrv) names = g_strsplit(source, "/", 2);
+    g_auto(GStrv) names = g_strsplit(segment_type, "/", 2);
     const char *segment = name_hex(names[1], 8);
     const char *capd = rig_text("%s%s%s%s%s01600000%s", zeros(8), name_hex(exit, 8), name_hex(names[0], 8), zeros(4),
                                 segment, name_hex(function, 4));
@@ -405,14 +406,14 @@ static const char *token(const struct test_log *log, int unit)
 
 void ims_change_record(struct test_log *log, int unit, int flags, const char *elements)
 {
-    ims_raw(log, rig_text("99040001%s%s%02X80%s%04zX%s%s", token(log, unit), zeros(8), flags, zeros(log->pointer_at - 34),
-                          log->pointer_at + 6, name_hex("", 4), elements));
+    ims_raw(log, rig_text("99040001%s%s%02X80%s%04zX%s%s", token(log, unit), zeros(8), flags,
+                          zeros(log->pointer_at - 34), log->pointer_at + 6, name_hex("", 4), elements));
 }
 
-void ims_change(struct test_log *log, int unit, const char *function, const char *source, const char *key,
-              const char *data)
+void ims_change(struct test_log *log, int unit, const char *function, const char *segment_type, const char *key,
+                const char *data)
 {
-    ims_change_record(log, unit, 0xC3, ims_elements("", function, source, key, data));
+    ims_change_record(log, unit, 0xC3, ims_elements("", function, segment_type, key, data));
 }
 
 void ims(struct test_log *log, int unit, int code, int savepoint)
@@ -437,5 +438,6 @@ const char *feed_start_line(const char *id)
 
 const char *feed_end_line(const char *id)
 {
-    return rig_text("{\"event\":\"end\",\"id\":\"%s\",\"time\":\"%s\"}\n", id, time_format(time_from_stck(tick())).text);
+    return rig_text("{\"event\":\"end\",\"id\":\"%s\",\"time\":\"%s\"}\n", id,
+                    time_format(time_from_stck(tick())).text);
 }

@@ -99,10 +99,11 @@ void cics_unit(struct region *region, int task, const char *image);
 void ims_raw(struct test_log *log, const char *body);
 void ims_noise(struct test_log *log);
 /* The elements of one change, in hex. `key` and `data` may be NULL. They last as long as the rig. */
-const char *ims_elements(const char *exit, const char *function, const char *source, const char *key, const char *data);
+const char *ims_elements(const char *exit, const char *function, const char *segment_type, const char *key,
+                         const char *data);
 void ims_change_record(struct test_log *log, int unit, int flags, const char *elements);
-void ims_change(struct test_log *log, int unit, const char *function, const char *source, const char *key,
-              const char *data);
+void ims_change(struct test_log *log, int unit, const char *function, const char *segment_type, const char *key,
+                const char *data);
 /* A record that has a recovery token and nothing more but, for SETS and ROLS, the `savepoint`. */
 void ims(struct test_log *log, int unit, int code, int savepoint);
 /* An insert of a root, and its commit. */

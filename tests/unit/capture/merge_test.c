@@ -111,7 +111,7 @@ Test(merge, holds_a_job_until_every_subsystem_reaches_its_start)
     deliver();
     whole_job("JOB1", "K1aa");
     rig_expect("");
-    rig_expect_waiting("b*.log\\\" to reach 2026-03-02T00:00:00.003000Z, the start of batch job JOB1");
+    rig_expect_waiting("a*.log\\\" to reach 2026-03-02T00:00:00.003000Z, the start of batch job JOB1");
     deliver();
     rig_expect("insert K1 >K1aa\ncommit JOB1-2.1\n");
 }
