@@ -7,14 +7,21 @@
 #include "queue/queue.h"
 #include "schema/mapping.h"
 
+/* Past either, the engine stops where it would have diverted a change. */
+struct exception_limits {
+    int64_t open;
+    int percent; /* of a mapping's recent changes */
+};
+
 struct apply_settings {
     const char *pipeline;
     struct mapping *const *mappings;
     size_t mapping_count;
     const struct target_settings *target;
     const struct queue_settings *queue;
-    const char *topic;
+    const char *topic, *exception_topic, *uow_topic;
     int partitions;
+    struct exception_limits limits;
     /* Once this is set, apply what the topic then holds, and return. NULL: follow the topic. */
     const atomic_bool *finish;
     int64_t patience; /* with an outage */

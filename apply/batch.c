@@ -25,7 +25,8 @@ struct entry {
 struct table_rows {
     const struct table *table;
     GArray *entries;
-    uint32_t *slots; /* open addressing: an entry's index plus 1 */
+    GArray *expected; /* arena offsets of the rows that the target must have at the start; may be NULL */
+    uint32_t *slots;  /* open addressing: an entry's index plus 1 */
     size_t slot_count;
     bool lenient, has_sweeps;
 };
@@ -68,6 +69,7 @@ void batch_reset(batch *rows)
             continue;
         g_free(table->slots);
         g_array_unref(table->entries);
+        g_clear_pointer(&table->expected, g_array_unref);
         *table = (struct table_rows){.table = table->table, .entries = g_array_new(FALSE, FALSE, sizeof(struct entry))};
     }
     rows->arena.length = 0;
@@ -82,6 +84,7 @@ void batch_free(batch *rows)
     for (size_t i = 0; i < rows->table_count; i++) {
         g_free(rows->tables[i].slots);
         g_array_unref(rows->tables[i].entries);
+        g_clear_pointer(&rows->tables[i].expected, g_array_unref);
     }
     g_free(rows->tables);
     buffer_free(&rows->arena);
@@ -176,39 +179,63 @@ static enum precondition precondition_of(enum row_action action)
     return action == ROW_UPDATE || action == ROW_DELETE ? WAS_PRESENT : WAS_EITHER;
 }
 
+static void expect_row(batch *rows, struct table_rows *table, struct bytes row)
+{
+    if (table->expected == NULL)
+        table->expected = g_array_new(FALSE, FALSE, sizeof(size_t));
+    g_array_append_val(table->expected, rows->arena.length);
+    buffer_append(&rows->arena, row.data, row.length);
+}
+
+/* A new entry starts out as its first change would have the target. */
+static struct entry first_entry(batch *rows, struct table_rows *table, const struct row_change *change)
+{
+    bool swept = change->action != ROW_DELETE_UNDER && swept_since(rows, table, change->cells.data, 0);
+    enum precondition was = swept ? WAS_SWEPT : precondition_of(change->action);
+    struct entry entry = {.key_count = (uint16_t)change->key_count, .was = (uint8_t)was, .present = was == WAS_PRESENT};
+    if (change->expected.data != NULL && !swept) {
+        expect_row(rows, table, change->expected);
+        /* A missing row is one conflict, which the match counts. */
+        if (table->lenient)
+            entry.was = WAS_EITHER;
+    }
+    return entry;
+}
+
+static bool holds_row(const batch *rows, const struct entry *entry, struct bytes row)
+{
+    return row.length <= entry->room && memcmp(rows->arena.data + entry->offset, row.data, row.length) == 0;
+}
+
 bool batch_add(batch *rows, size_t table_index, bool lenient, const struct row_change *change)
 {
     struct table_rows *table = &rows->tables[table_index];
+    table->lenient = lenient;
     if (2 * (size_t)table->entries->len >= table->slot_count)
         grow_slots(table);
     struct bytes key = {change->cells.data, cells_size(change->cells.data, change->key_count)};
     uint32_t hash = hash_key(key);
     uint32_t *slot = find_slot(rows, table, key, hash);
-    enum precondition needed = precondition_of(change->action);
-    bool sweeps = change->action == ROW_DELETE_UNDER;
-
-    if (*slot == 0) {
-        enum precondition was = !sweeps && swept_since(rows, table, key.data, 0) ? WAS_SWEPT : needed;
-        struct entry first = {.key_size = (uint32_t)key.length,
-                              .hash = hash,
-                              .changed_at = rows->changes,
-                              .key_count = (uint16_t)change->key_count,
-                              .was = (uint8_t)was,
-                              .present = was == WAS_PRESENT};
+    bool is_new = *slot == 0;
+    if (is_new) {
+        struct entry first = first_entry(rows, table, change);
+        first.key_size = (uint32_t)key.length;
+        first.hash = hash;
         g_array_append_val(table->entries, first);
         *slot = table->entries->len;
         rows->entry_count++;
-    } else {
-        heed_sweeps(rows, table, entry_at(table, *slot - 1));
     }
     struct entry *entry = entry_at(table, *slot - 1);
-    bool agrees = needed == WAS_EITHER || entry->present == (needed == WAS_PRESENT);
+    if (!is_new)
+        heed_sweeps(rows, table, entry);
+    enum precondition needed = precondition_of(change->action);
+    bool agrees = (needed == WAS_EITHER || entry->present == (needed == WAS_PRESENT)) &&
+                  (is_new || change->expected.data == NULL || holds_row(rows, entry, change->expected));
     store_cells(rows, entry, change->cells);
     entry->present = change->action == ROW_INSERT || change->action == ROW_UPDATE || change->action == ROW_UPSERT;
     entry->removed |= !entry->present;
     entry->changed_at = ++rows->changes;
-    table->lenient = lenient;
-    table->has_sweeps |= sweeps;
+    table->has_sweeps |= change->action == ROW_DELETE_UNDER;
     return agrees;
 }
 
@@ -248,6 +275,7 @@ enum list {
     LIST_INSERT_MISSING = LIST_UPDATE + 3,
     LIST_INSERT,
     LIST_COUNT,
+    LIST_MATCH, /* before all of them, in every table */
 };
 
 /* A bit for each list that the entry is in. */
@@ -272,7 +300,10 @@ static void add_step(batch *rows, size_t table_index, int list, size_t row_count
     const struct table_rows *table = &rows->tables[table_index];
     struct step step = {.table = table->table, .key_count = table->table->key_count, .row_count = row_count};
     struct step_check check = {.table = table_index, .lenient = table->lenient};
-    if (list < LIST_SWEEP) {
+    if (list == LIST_MATCH) {
+        step.statement = STATEMENT_MATCH;
+        check.expect = EXPECT_ALL;
+    } else if (list < LIST_SWEEP) {
         step.statement = STATEMENT_DELETE;
         check.expect = (enum expectation)(list - LIST_DELETE);
     } else if (list < LIST_UPDATE) {
@@ -314,14 +345,26 @@ static void add_steps(batch *rows, size_t table_index, size_t start, int first, 
     }
 }
 
+static void add_match_step(batch *rows, size_t table_index)
+{
+    const GArray *expected = rows->tables[table_index].expected;
+    if (expected == NULL)
+        return;
+    for (guint i = 0; i < expected->len; i++)
+        g_ptr_array_add(rows->step_rows, rows->arena.data + g_array_index(expected, size_t, i));
+    add_step(rows, table_index, LIST_MATCH, expected->len, false);
+}
+
 struct plan batch_plan(batch *rows, bool name_conflicts)
 {
     g_array_set_size(rows->sorted, 0);
     g_array_set_size(rows->steps, 0);
     g_array_set_size(rows->checks, 0);
     g_ptr_array_set_size(rows->step_rows, 0);
-    for (size_t i = 0; i < rows->table_count; i++)
+    for (size_t i = 0; i < rows->table_count; i++) {
         sort_table(rows, &rows->tables[i]);
+        add_match_step(rows, i);
+    }
     size_t start = rows->sorted->len;
     for (size_t i = rows->table_count; i-- > 0;) {
         start -= rows->tables[i].entries->len;

@@ -18,6 +18,7 @@ struct row_change {
     enum row_action action;
     struct bytes cells; /* a delete has only its key's */
     size_t key_count;
+    struct bytes expected; /* an update or delete conflicts unless the row is this; may be absent */
 };
 
 typedef struct batch batch;

@@ -2,9 +2,9 @@
 
 #define CHECKPOINT_VERSION 1
 
-const char *const count_names[COUNT_KINDS] = {"inserted",  "updated",    "deleted",   "rolled_back",
-                                              "filtered",  "superseded", "diverted",  "spilled",
-                                              "discarded", "parked",     "conflicts", "mended"};
+const char *const count_names[COUNT_KINDS] = {"inserted",   "updated",   "deleted",  "rolled_back", "filtered",
+                                              "superseded", "skipped",   "diverted", "spilled",     "discarded",
+                                              "parked",     "conflicts", "mended",   "recycled"};
 
 bool tally_needs_load(struct tally *tally, const char *reason)
 {
@@ -52,6 +52,7 @@ bool checkpoint_read(struct checkpoint *point, struct bytes text, const char *co
         const json_t *tally = json_object_get(json_object_get(saved, "mappings"), names[i]);
         for (int count = 0; count < COUNT_KINDS; count++)
             point->tallies[i].counts[count] = json_member_integer(tally, count_names[count]);
+        point->tallies[i].pressure = json_member_integer(tally, "pressure");
         point->tallies[i].needs_load = g_strdup(json_string_value(json_object_get(tally, "needs_load")));
         if (tally == NULL && point->last_commit_offset > 0)
             tally_needs_load(&point->tallies[i], "it was added after changes had been applied");
@@ -71,6 +72,8 @@ void checkpoint_clear(struct checkpoint *point)
 static json_t *tally_to_json(const struct tally *tally)
 {
     json_t *saved = json_pack("{ss*}", "needs_load", tally->needs_load);
+    if (tally->pressure != 0)
+        json_object_set_new(saved, "pressure", json_integer(tally->pressure));
     for (int count = 0; count < COUNT_KINDS; count++) {
         if (tally->counts[count] != 0)
             json_object_set_new_nocheck(saved, count_names[count], json_integer(tally->counts[count]));

@@ -10,6 +10,7 @@ enum count {
     COUNT_ROLLED_BACK,
     COUNT_FILTERED,
     COUNT_SUPERSEDED,
+    COUNT_SKIPPED,
     COUNT_DIVERTED,
     COUNT_SPILLED,
     COUNT_DISCARDED,
@@ -17,12 +18,14 @@ enum count {
     /* These are on top. */
     COUNT_CONFLICTS,
     COUNT_MENDED,
+    COUNT_RECYCLED,
     COUNT_KINDS,
 };
 extern const char *const count_names[COUNT_KINDS];
 
 struct tally {
     int64_t counts[COUNT_KINDS];
+    int64_t pressure; /* how near its rate of exceptions is to the limit */
     char *needs_load; /* why the table may differ from its source; NULL while nothing says so */
 };
 

@@ -4,11 +4,13 @@
 
 #include "apply/session.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/outage.h"
 #include "base/shutdown.h"
 
 #define MESSAGES_BETWEEN_LOOKS 256
 #define SHOW_INTERVAL (250 * MILLISECOND)
+#define COMMITS_INTERVAL SECOND
 #define NO_END INT64_MAX
 
 struct engine {
@@ -20,7 +22,7 @@ struct engine {
     struct outage outage;
     int64_t end;            /* the offset to stop at */
     int64_t applied_before; /* by earlier runs; -1 until known */
-    int64_t shown_offset, shown_at;
+    int64_t shown_offset, shown_at, commits_read_at;
 };
 
 static void show_progress(struct engine *engine, session *work, queue_reader *reader)
@@ -76,6 +78,31 @@ static bool keep_what_was_read(session *work, struct error *err)
     return false;
 }
 
+/* What is done between messages. */
+static bool tend(struct engine *engine, session *work, queue_reader *reader, bool starved, struct error *err)
+{
+    int64_t now = g_get_monotonic_time();
+    bool caught_up = starved && queue_reader_backlog(reader).first == queue_reader_backlog(reader).end;
+    if (now - engine->shown_at >= SHOW_INTERVAL)
+        show_progress(engine, work, reader);
+    if (caught_up && now - engine->commits_read_at >= COMMITS_INTERVAL) {
+        engine->commits_read_at = now;
+        if (!session_read_commits(work, engine->queue, err))
+            return false;
+    }
+    return session_tend(work, caught_up, err) && learn_end(engine, err);
+}
+
+static bool finish(const struct engine *engine, session *work, struct error *err)
+{
+    if (!shutdown_requested() && !session_read_commits(work, engine->queue, err))
+        return false;
+    if (session_awaited_commits(work) > 0)
+        log_info("waiting for %zu commit(s) of another stream; copy them to %s with \"ironwake copyq -U\"",
+                 session_awaited_commits(work), engine->settings->uow_topic);
+    return session_finish(work, err);
+}
+
 static bool drain(struct engine *engine, session *work, queue_reader *reader, struct error *err)
 {
     bool starved = false;
@@ -83,11 +110,8 @@ static bool drain(struct engine *engine, session *work, queue_reader *reader, st
         if (starved || count % MESSAGES_BETWEEN_LOOKS == 0) {
             if (shutdown_requested())
                 break;
-            bool caught_up = starved && queue_reader_backlog(reader).first == queue_reader_backlog(reader).end;
-            if (!session_tend(work, caught_up, err) || !learn_end(engine, err))
+            if (!tend(engine, work, reader, starved, err))
                 return false;
-            if (g_get_monotonic_time() - engine->shown_at >= SHOW_INTERVAL)
-                show_progress(engine, work, reader);
         }
         struct queue_record record;
         enum queue_step step = next_record(engine, work, reader, starved, &record, err);
@@ -97,7 +121,7 @@ static bool drain(struct engine *engine, session *work, queue_reader *reader, st
         if (!starved && !session_take(work, &record, err))
             return false;
     }
-    return session_finish(work, err);
+    return finish(engine, work, err);
 }
 
 enum attempt { ATTEMPT_DONE, ATTEMPT_AGAIN, ATTEMPT_FAILED };
@@ -135,12 +159,24 @@ static enum attempt attempt(struct engine *engine, bool first, struct error *err
     return search_narrow(&engine->search, suspects) ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
 }
 
+/* The exception topic is made at the start, so that it can be watched and copied before it has anything. */
+static bool ensure_topics(queue *handle, const struct apply_settings *settings, struct error *err)
+{
+    bool diverts = false;
+    for (size_t i = 0; i < settings->mapping_count; i++)
+        diverts |= settings->mappings[i]->on_invalid == ON_INVALID_EXCEPTION ||
+                   settings->mappings[i]->on_conflict == ON_CONFLICT_EXCEPTION;
+    return queue_ensure_topic(handle, settings->topic, settings->partitions, RETAIN_A_WEEK, err) &&
+           (!diverts ||
+            queue_ensure_topic(handle, settings->exception_topic, settings->partitions, RETAIN_FOREVER, err));
+}
+
 bool engine_run(const struct apply_settings *settings, int partition, struct engine_progress *progress,
                 struct error *err)
 {
     struct queue_use use = {.writes = true, .patience = settings->patience, .group = settings->pipeline};
     g_autoptr(queue) handle = queue_open(settings->queue, use, err);
-    if (handle == NULL || !queue_ensure_topic(handle, settings->topic, settings->partitions, RETAIN_A_WEEK, err))
+    if (handle == NULL || !ensure_topics(handle, settings, err))
         return false;
     g_autofree char *writer =
         g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());

@@ -1,6 +1,7 @@
 /* Looking at a target without changing it. */
 #include "apply/apply.h"
 
+#include "apply/exceptions/exceptions.h"
 #include "apply/lane.h"
 #include "apply/state.h"
 #include "base/clock.h"
@@ -37,6 +38,7 @@ static json_t *tally_report(const struct tally *tally)
                                "needs_load_because", tally->needs_load, "applied", (json_int_t)tally_applied(tally));
     for (int count = 0; count < COUNT_KINDS; count++)
         json_object_set_new(report, count_names[count], json_integer(tally->counts[count]));
+    json_object_set_new(report, "open_exceptions", json_integer(0));
     return report;
 }
 
@@ -82,6 +84,19 @@ static json_t *inspect(struct inspection *seen, struct error *err)
                      (json_int_t)total->unmapped, "partitions", partitions);
 }
 
+static bool count_open_exceptions(const struct apply_settings *settings, json_t *report, struct error *err)
+{
+    g_autoptr(json_t) open = exceptions_list(settings, (struct exception_filter){.state = "open"}, err);
+    size_t index;
+    const json_t *one;
+    json_array_foreach (open, index, one) {
+        json_t *mapping = json_object_get(json_object_get(report, "mappings"), json_member_text(one, "mapping"));
+        json_object_set_new(mapping, "open_exceptions",
+                            json_integer(json_member_integer(mapping, "open_exceptions") + 1));
+    }
+    return open != NULL;
+}
+
 json_t *apply_report(const struct apply_settings *settings, queue *handle, struct error *err)
 {
     g_autoptr(target) database = target_open(settings->target, false, err);
@@ -92,9 +107,9 @@ json_t *apply_report(const struct apply_settings *settings, queue *handle, struc
     g_autofree const char **names = g_new(const char *, settings->mapping_count);
     for (size_t i = 0; i < settings->mapping_count; i++)
         names[i] = settings->mappings[i]->name;
-    json_t *report = checkpoint_read(&seen.total, (struct bytes){0}, names, settings->mapping_count, err)
-                         ? inspect(&seen, err)
-                         : NULL;
+    g_autoptr(json_t) report = checkpoint_read(&seen.total, (struct bytes){0}, names, settings->mapping_count, err)
+                                   ? inspect(&seen, err)
+                                   : NULL;
     checkpoint_clear(&seen.total);
-    return report;
+    return report != NULL && count_open_exceptions(settings, report, err) ? g_steal_pointer(&report) : NULL;
 }

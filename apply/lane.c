@@ -68,6 +68,7 @@ void lane_clear(struct lane *lane)
     g_free(lane->values);
     buffer_free(&lane->old_cells);
     buffer_free(&lane->new_cells);
+    buffer_free(&lane->expected_cells);
 }
 
 bool lane_fit(struct lane *lane, const struct change *change, struct error *err)
@@ -99,71 +100,120 @@ static void put_cells(const struct lane *lane, size_t count, struct buffer *cell
         row_put_value(cells, &lane->columns[i], &lane->values[lane->origin[i]]);
 }
 
-static void add_row(struct effect *effect, enum row_action action, const struct buffer *cells, size_t key_count)
+static struct row_change *add_row(struct effect *effect, enum row_action action, struct bytes cells, size_t key_count)
 {
-    effect->rows[effect->row_count++] = (struct row_change){action, buffer_bytes(cells), key_count};
+    effect->rows[effect->row_count] = (struct row_change){.action = action, .cells = cells, .key_count = key_count};
+    return &effect->rows[effect->row_count++];
 }
 
-/* `was` and `is` say whether the record belonged in the table before and after. */
-static void choose_rows(const struct lane *lane, enum decode_outcome was, enum decode_outcome is, bool unsure,
+static bool has_key(const struct buffer *row, struct bytes key)
+{
+    return key.length <= row->length && memcmp(key.data, row->data, key.length) == 0;
+}
+
+/* Whether the record belonged in the table before the change, and after it. */
+struct sides {
+    enum decode_outcome was, is;
+    bool unsure;
+    struct bytes expected;
+};
+
+static void choose_rows(const struct lane *lane, const struct sides *sides, struct bytes stale_key,
                         struct effect *effect)
 {
     size_t key_count = lane->table.key_count;
-    bool had_row = was != DECODE_FILTERED;
-    bool same_key = had_row && is == DECODE_ROW && lane->old_cells.length <= lane->new_cells.length &&
-                    memcmp(lane->old_cells.data, lane->new_cells.data, lane->old_cells.length) == 0;
-    bool was_sure = was == DECODE_ROW && !unsure;
+    bool had_row = sides->was != DECODE_FILTERED, has_row = sides->is == DECODE_ROW;
+    bool same_key = had_row && has_row && has_key(&lane->new_cells, buffer_bytes(&lane->old_cells));
+    bool was_sure = sides->was == DECODE_ROW && !sides->unsure;
+    if (stale_key.length > 0 && !(had_row && has_key(&lane->old_cells, stale_key)) &&
+        !(has_row && has_key(&lane->new_cells, stale_key)))
+        add_row(effect, ROW_DELETE_IF_PRESENT, stale_key, key_count);
     if (had_row && !same_key)
-        add_row(effect, was_sure ? ROW_DELETE : ROW_DELETE_IF_PRESENT, &lane->old_cells, key_count);
+        add_row(effect, was_sure ? ROW_DELETE : ROW_DELETE_IF_PRESENT, buffer_bytes(&lane->old_cells), key_count)
+            ->expected = sides->expected;
     if (same_key)
-        add_row(effect, was_sure ? ROW_UPDATE : ROW_UPSERT, &lane->new_cells, key_count);
-    else if (is == DECODE_ROW)
-        add_row(effect, unsure ? ROW_UPSERT : ROW_INSERT, &lane->new_cells, key_count);
-    if (is == DECODE_ROW)
-        effect->counts_as = had_row ? COUNT_UPDATED : COUNT_INSERTED;
-    else
-        effect->counts_as = had_row ? COUNT_DELETED : COUNT_FILTERED;
+        add_row(effect, was_sure ? ROW_UPDATE : ROW_UPSERT, buffer_bytes(&lane->new_cells), key_count)->expected =
+            sides->expected;
+    else if (has_row)
+        add_row(effect, sides->unsure ? ROW_UPSERT : ROW_INSERT, buffer_bytes(&lane->new_cells), key_count);
 }
 
-static bool translate_keyed(struct lane *lane, const struct ended_change *ended, struct effect *effect,
-                            struct error *err)
+/* Puts the key in `old_cells`, if there is one. */
+static enum decode_outcome decode_old_key(struct lane *lane, const struct change *change, struct bytes image,
+                                          struct error *err)
 {
-    const struct change *change = &ended->message.change;
-    enum decode_outcome was = DECODE_FILTERED, is = DECODE_FILTERED;
+    struct source_record before = record_of(change, image);
+    enum decode_outcome was = mapping_decode_key(lane->decoder, &before, lane->values, err);
+    if (was == DECODE_ROW || was == DECODE_UNSURE)
+        put_cells(lane, lane->table.key_count, &lane->old_cells);
+    return was;
+}
+
+struct bytes lane_old_key(struct lane *lane, const struct change *change)
+{
+    struct error ignored;
+    lane->old_cells.length = 0;
+    if (change->operation != OPERATION_INSERT && lane->mapping->identity != IDENTITY_NONE)
+        decode_old_key(lane, change, change->before, &ignored);
+    return buffer_bytes(&lane->old_cells);
+}
+
+/* A before image that is not valid is not compared. */
+static struct bytes expected_row(struct lane *lane, const struct change *change)
+{
+    struct source_record before = record_of(change, change->before);
+    struct error ignored;
+    if (before.image.data == NULL || mapping_decode(lane->decoder, &before, lane->values, &ignored) != DECODE_ROW)
+        return (struct bytes){0};
+    put_cells(lane, lane->table.column_count, &lane->expected_cells);
+    return buffer_bytes(&lane->expected_cells);
+}
+
+static bool read_old_side(struct lane *lane, const struct lane_input *input, struct sides *sides, struct error *err)
+{
+    const struct change *change = &input->message->change;
+    if (change->operation != OPERATION_INSERT)
+        sides->was = decode_old_key(lane, change, change->before, err);
+    if (sides->was == DECODE_ROW && !sides->unsure && lane->mapping->compare_before)
+        sides->expected = expected_row(lane, change);
+    if (sides->was != DECODE_INVALID)
+        return true;
+    /* No row has a key that cannot be read. So it has the new key if it is there, and one that was diverted is not. */
+    sides->was = DECODE_FILTERED;
+    sides->unsure = true;
+    return sides->is == DECODE_ROW || input->after_exception;
+}
+
+static bool translate_keyed(struct lane *lane, const struct lane_input *input, struct effect *effect, struct error *err)
+{
+    const struct change *change = &input->message->change;
+    struct sides sides = {.was = DECODE_FILTERED,
+                          .is = DECODE_FILTERED,
+                          .unsure = input->unsure || change->operation == OPERATION_UPSERT ||
+                                    change->operation == OPERATION_CASCADE};
     if (change->after.data != NULL) {
         struct source_record after = record_of(change, change->after);
-        is = mapping_decode(lane->decoder, &after, lane->values, err);
-        if (is == DECODE_INVALID)
+        sides.is = mapping_decode(lane->decoder, &after, lane->values, err);
+        if (sides.is == DECODE_INVALID)
             return false;
-        if (is == DECODE_ROW)
+        if (sides.is == DECODE_ROW)
             put_cells(lane, lane->table.column_count, &lane->new_cells);
     }
-    /* Where the row's state is unsure, the before image does not say whether the table has it. */
-    bool unsure = ended->unsure || change->operation == OPERATION_UPSERT || change->operation == OPERATION_CASCADE;
-    if (change->operation != OPERATION_INSERT) {
-        struct source_record before = record_of(change, change->before);
-        was = mapping_decode_key(lane->decoder, &before, lane->values, err);
-        if (was == DECODE_ROW || was == DECODE_UNSURE) {
-            put_cells(lane, lane->table.key_count, &lane->old_cells);
-        } else if (was == DECODE_INVALID && is == DECODE_ROW) {
-            /* The old key cannot be read, so no row can have it. The new one may or may not be there. */
-            was = DECODE_UNSURE;
-            lane->old_cells.length = 0;
-            buffer_append(&lane->old_cells, lane->new_cells.data,
-                          cells_size(lane->new_cells.data, lane->table.key_count));
-        } else if (was == DECODE_INVALID) {
-            return false;
-        }
+    effect->mended = (int64_t)mapping_decoder_take_mended(lane->decoder);
+    if (!read_old_side(lane, input, &sides, err))
+        return false;
+    if (sides.is == DECODE_ROW)
+        effect->counts_as = sides.was != DECODE_FILTERED ? COUNT_UPDATED : COUNT_INSERTED;
+    else
+        effect->counts_as = sides.was != DECODE_FILTERED ? COUNT_DELETED : COUNT_FILTERED;
+    /* The table may have a row from a state of the record that no image here shows. */
+    if (input->unsure && sides.was == DECODE_FILTERED && sides.is == DECODE_FILTERED) {
+        enum decode_outcome bare = decode_old_key(lane, change, (struct bytes){0}, err);
+        sides.was = bare == DECODE_INVALID ? DECODE_FILTERED : bare;
     }
-    choose_rows(lane, was, is, unsure, effect);
+    choose_rows(lane, &sides, input->stale_key, effect);
     return true;
 }
-
-struct history_entry {
-    const struct ended_change *change;
-    int partition;
-    struct place place;
-};
 
 static void clear_values(struct lane *lane)
 {
@@ -171,19 +221,19 @@ static void clear_values(struct lane *lane)
         lane->values[i].is_null = true;
 }
 
-static void add_history_row(struct lane *lane, const struct history_entry *entry, const char *operation,
+static void add_history_row(struct lane *lane, const struct lane_input *input, const char *operation,
                             struct effect *effect)
 {
     struct buffer *cells = effect->row_count == 0 ? &lane->old_cells : &lane->new_cells;
     cells->length = 0;
-    row_put_integer(cells, entry->partition);
-    row_put_integer(cells, entry->place.commit_offset);
-    row_put_integer(cells, entry->place.ordinal);
+    row_put_integer(cells, input->partition);
+    row_put_integer(cells, input->place.commit_offset);
+    row_put_integer(cells, input->place.ordinal);
     row_put_text(cells, operation);
-    row_put_integer(cells, entry->change->message.position.time);
+    row_put_integer(cells, input->message->position.time);
     for (size_t i = 0; i < lane->mapping->column_count; i++)
         row_put_value(cells, &lane->mapping->columns[i], &lane->values[i]);
-    add_row(effect, ROW_INSERT, cells, HISTORY_KEY_COUNT);
+    add_row(effect, ROW_INSERT, buffer_bytes(cells), HISTORY_KEY_COUNT);
 }
 
 /* As much of the old record as can be read: a before image need not be valid. */
@@ -198,55 +248,57 @@ static enum decode_outcome decode_old_record(struct lane *lane, const struct cha
     return mapping_decode_key(lane->decoder, &before, lane->values, err);
 }
 
-static bool translate_history(struct lane *lane, const struct history_entry *entry, struct effect *effect,
+static bool translate_history(struct lane *lane, const struct lane_input *input, struct effect *effect,
                               struct error *err)
 {
-    const struct change *change = &entry->change->message.change;
+    const struct change *change = &input->message->change;
     effect->counts_as = COUNT_FILTERED;
     if (change->operation != OPERATION_INSERT) {
         enum decode_outcome was = decode_old_record(lane, change, err);
         if (was == DECODE_INVALID && change_removes(change))
             return false;
         if (was == DECODE_ROW || was == DECODE_UNSURE) {
-            add_history_row(lane, entry, change_removes(change) ? "delete" : "before", effect);
+            add_history_row(lane, input, change_removes(change) ? "delete" : "before", effect);
             effect->counts_as = change_removes(change) ? COUNT_DELETED : COUNT_UPDATED;
         }
     }
     if (change_removes(change))
         return true;
     struct source_record after = record_of(change, change->after);
+    mapping_decoder_take_mended(lane->decoder);
     enum decode_outcome is = mapping_decode(lane->decoder, &after, lane->values, err);
+    effect->mended = (int64_t)mapping_decoder_take_mended(lane->decoder);
     if (is == DECODE_ROW) {
-        add_history_row(lane, entry, change->operation == OPERATION_INSERT ? "insert" : "update", effect);
+        add_history_row(lane, input, change->operation == OPERATION_INSERT ? "insert" : "update", effect);
         effect->counts_as = change->operation == OPERATION_INSERT ? COUNT_INSERTED : COUNT_UPDATED;
     }
     return is != DECODE_INVALID;
 }
 
-bool lane_translate(struct lane *lane, const struct ended_change *change, int partition, struct place place,
-                    struct effect *effect, struct error *err)
+bool lane_translate(struct lane *lane, const struct lane_input *input, struct effect *effect, struct error *err)
 {
     effect->row_count = 0;
-    bool valid = lane->mapping->identity == IDENTITY_NONE
-                     ? translate_history(lane, &(struct history_entry){change, partition, place}, effect, err)
-                     : translate_keyed(lane, change, effect, err);
-    effect->mended = mapping_decoder_take_mended(lane->decoder);
+    effect->mended = 0;
+    bool valid = lane->mapping->identity == IDENTITY_NONE ? translate_history(lane, input, effect, err)
+                                                          : translate_keyed(lane, input, effect, err);
+    /* What was mended in a before image reached no row. */
+    mapping_decoder_take_mended(lane->decoder);
     return valid;
 }
 
-bool lane_translate_sweep(struct lane *lane, size_t level, const struct ended_change *change, int partition,
-                          struct place place, struct effect *effect, struct error *err)
+bool lane_translate_sweep(struct lane *lane, size_t level, const struct lane_input *input, struct effect *effect,
+                          struct error *err)
 {
     size_t key_count = lane->mapping->levels[level].key_columns;
     effect->row_count = 0;
     clear_values(lane);
-    if (!mapping_decode_ancestor(lane->decoder, level, change->message.change.key, lane->values, err))
+    if (!mapping_decode_ancestor(lane->decoder, level, input->message->change.key, lane->values, err))
         return false;
     if (lane->mapping->identity == IDENTITY_NONE) {
-        add_history_row(lane, &(struct history_entry){change, partition, place}, "delete-parent", effect);
+        add_history_row(lane, input, "delete-parent", effect);
     } else {
         put_cells(lane, key_count, &lane->old_cells);
-        add_row(effect, ROW_DELETE_UNDER, &lane->old_cells, key_count);
+        add_row(effect, ROW_DELETE_UNDER, buffer_bytes(&lane->old_cells), key_count);
     }
     return true;
 }

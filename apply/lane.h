@@ -1,6 +1,6 @@
 /* One mapping inside one engine: its table, and what a change to its source does to that table's rows. Pure. */
 #pragma once
-#include "apply/assembler.h"
+
 #include "apply/batch.h"
 #include "apply/checkpoint.h"
 #include "schema/mapping.h"
@@ -14,7 +14,7 @@ struct lane {
     size_t *declared;
     size_t *origin; /* for each of the table's columns, the mapping's */
     struct value *values;
-    struct buffer old_cells, new_cells;
+    struct buffer old_cells, new_cells, expected_cells;
 };
 
 /* On failure, still clear it. */
@@ -26,7 +26,7 @@ bool lane_fit(struct lane *lane, const struct change *change, struct error *err)
 
 /* It lasts until the lane's next call. */
 struct effect {
-    struct row_change rows[2];
+    struct row_change rows[3];
     size_t row_count;
     enum count counts_as;
     int64_t mended;
@@ -37,9 +37,20 @@ struct place {
     int64_t commit_offset, ordinal;
 };
 
+struct lane_input {
+    const struct message *message;
+    int partition;
+    struct place place;
+    bool unsure;            /* the table's row may not be as the change's before image has it */
+    bool after_exception;   /* an earlier change to this record, or this one, was diverted */
+    struct bytes stale_key; /* then: the key cells of the row that the table may still have for it; may be empty */
+};
+
 /* Fails with ERROR_DATA on an invalid field. */
-bool lane_translate(struct lane *lane, const struct ended_change *change, int partition, struct place place,
-                    struct effect *effect, struct error *err);
+bool lane_translate(struct lane *lane, const struct lane_input *input, struct effect *effect, struct error *err);
 /* The same for the delete of the mapping's ancestor at `level`. */
-bool lane_translate_sweep(struct lane *lane, size_t level, const struct ended_change *change, int partition,
-                          struct place place, struct effect *effect, struct error *err);
+bool lane_translate_sweep(struct lane *lane, size_t level, const struct lane_input *input, struct effect *effect,
+                          struct error *err);
+
+/* The key cells of the row that a change replaces or deletes; empty if there is none or they cannot be read. */
+struct bytes lane_old_key(struct lane *lane, const struct change *change);

@@ -17,8 +17,14 @@ bool search_covers_change(const struct search *search, struct place place)
 
 bool search_narrow(struct search *search, struct stretch failed)
 {
-    if (search_covers_change(search, failed.first) && search_covers_offset(search, failed.last_offset))
-        return false;
+    if (search_covers_change(search, failed.first) && search_covers_offset(search, failed.last_offset)) {
+        if (!failed.at_commit || search->deferred_offset == failed.last_offset)
+            return false;
+        search->deferred_offset = failed.last_offset;
+        if (search->single.first.commit_offset == failed.last_offset)
+            search->single.first.ordinal = 0;
+        return true;
+    }
     if (failed.changes > 2 * SMALL_BATCH) {
         search->narrow = failed;
         search->narrow.changes = MAX(failed.changes / 16, SMALL_BATCH);

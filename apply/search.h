@@ -9,12 +9,14 @@ struct stretch {
     struct place first;
     int64_t last_offset;
     int64_t changes;
+    bool at_commit; /* it was their commit that failed */
 };
 
 /* Starts as {0}, which is no search. */
 struct search {
-    struct stretch narrow; /* `changes` is the limit on a batch, up to `last_offset` */
-    struct stretch single; /* gone through change by change, if `changes` is above 0 */
+    struct stretch narrow;   /* `changes` is the limit on a batch, up to `last_offset` */
+    struct stretch single;   /* gone through change by change, if `changes` is above 0 */
+    int64_t deferred_offset; /* the commit of a unit whose deferred constraints are checked at each change; or 0 */
 };
 
 /* False if the stretch was already gone through change by change, so the fault is found. */

@@ -9,9 +9,13 @@
 /* The partitions share these. Two batches exist at a time. */
 #define BATCH_BYTES ((size_t)48 * 1024 * 1024)
 #define OPEN_UNIT_BYTES ((size_t)24 * 1024 * 1024)
+#define EXCEPTION_BYTES ((size_t)8 * 1024 * 1024)
 #define BATCH_CHANGES 250000
 /* How long messages that change no row may wait for their checkpoint while more keep coming. */
 #define CHECKPOINT_INTERVAL (2 * SECOND)
+
+/* A batch's tables, after those of the mappings. */
+enum { OWN_UNITS, OWN_LEDGER_INSERTS, OWN_LEDGER_UPDATES, OWN_TABLES };
 
 static size_t share_of(const session *work, size_t bytes)
 {
@@ -30,6 +34,7 @@ bool session_await(session *work, struct error *err)
     if (writer_wait(work->writer, err))
         return true;
     work->suspects = work->written;
+    work->suspects.at_commit = writer_failed_to_commit(work->writer);
     return false;
 }
 
@@ -37,7 +42,15 @@ static void store_chunk(void *context, struct bytes unit, int64_t chunk, struct 
 {
     session *work = context;
     struct row_change change = state_chunk_change(work->owner, unit, chunk, data, &work->cells);
-    batch_add(work->filling, work->settings->mapping_count, false, &change);
+    batch_add(work->filling, work->settings->mapping_count + OWN_UNITS, false, &change);
+}
+
+static void store_ledger_row(void *context, enum ledger_view view, const struct row_change *change)
+{
+    session *work = context;
+    batch_add(work->filling,
+              work->settings->mapping_count + (view == LEDGER_WHOLE ? OWN_LEDGER_INSERTS : OWN_LEDGER_UPDATES), false,
+              change);
 }
 
 static bool fetch_chunk(void *context, struct bytes unit, int64_t chunk, struct buffer *data, struct error *err)
@@ -50,7 +63,12 @@ static bool submit(session *work, bool commits, struct error *err)
 {
     if (!session_await(work, err))
         return false;
-    struct parcel parcel = {.rows = work->filling, .name_conflicts = search_covers_change(work->search, work->place)};
+    struct parcel parcel = {.rows = work->filling};
+    /* As late as can be, so that a transaction that fails seldom leaves exceptions in the topic. */
+    if (commits || work->exceptions.length >= EXCEPTION_BYTES) {
+        parcel.exceptions = work->exceptions;
+        work->exceptions = (struct buffer){0};
+    }
     if (commits) {
         assembler_save(work->units, share_of(work, OPEN_UNIT_BYTES) / 2);
         parcel.checkpoint = checkpoint_to_json(&work->point);
@@ -74,9 +92,32 @@ bool session_write_part(session *work, struct error *err)
     return submit(work, false, err);
 }
 
+void session_note_change(session *work)
+{
+    if (work->filled.changes++ == 0)
+        work->filled.first = work->place;
+    work->filled.last_offset = work->place.commit_offset;
+}
+
+bool session_clear_the_way(session *work, struct error *err)
+{
+    return ((batch_is_empty(work->filling) && work->filled.changes == 0) || submit(work, false, err)) &&
+           session_await(work, err);
+}
+
+enum refusal session_try_batch(session *work, struct error *err)
+{
+    bool checks_deferred = work->checks_at_once || work->search->deferred_offset == work->place.commit_offset;
+    enum refusal refusal = writer_try(work->writer, work->filling, checks_deferred, err);
+    batch_reset(work->filling);
+    work->written = (struct stretch){.first = work->place, .last_offset = work->place.commit_offset, .changes = 1};
+    work->part_written = true;
+    return refusal;
+}
+
 static bool has_rows(const session *work)
 {
-    return work->filled.changes > 0 || work->part_written;
+    return work->filled.changes > 0 || work->part_written || !batch_is_empty(work->filling);
 }
 
 static bool has_news(const session *work)
@@ -139,8 +180,8 @@ static bool take_message(session *work, const struct message *message, const str
 {
     if (message->kind == MESSAGE_GAP)
         return take_gap(work, &message->note, err);
-    if (message->kind == MESSAGE_RECYCLED)
-        return error_set(err, ERROR_DAMAGED, "found a recycled change, but this pipeline has diverted none");
+    if (message->kind == MESSAGE_EXCEPTION)
+        return take_recycled(work, record->value, err);
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
         return true;
     if (message->kind == MESSAGE_MARKER && message->marker.outcome == OUTCOME_COMMIT) {
@@ -158,8 +199,7 @@ static bool take_record(session *work, const struct queue_record *record, bool s
         return false;
     if (singly && has_rows(work))
         return session_finish(work, err);
-    bool full = work->part_written || session_batch_reaches(work, 4) ||
-                assembler_size(work->units) >= share_of(work, OPEN_UNIT_BYTES);
+    bool full = session_batch_reaches(work, 4) || assembler_size(work->units) >= share_of(work, OPEN_UNIT_BYTES);
     return !full || submit(work, true, err);
 }
 
@@ -170,6 +210,7 @@ bool session_take(session *work, const struct queue_record *record, struct error
         !session_finish(work, err))
         return false;
     work->place = (struct place){record->offset, 0};
+    work->message = record->value;
     bool singly = search_covers_offset(work->search, record->offset);
     if (take_record(work, record, singly, err))
         return true;
@@ -180,7 +221,9 @@ bool session_take(session *work, const struct queue_record *record, struct error
 
 struct stretch session_suspects(const session *work)
 {
-    return work->suspects.changes > 0 ? work->suspects : (struct stretch){work->place, work->place.commit_offset, 1};
+    return work->suspects.changes > 0
+               ? work->suspects
+               : (struct stretch){.first = work->place, .last_offset = work->place.commit_offset, .changes = 1};
 }
 
 bool session_open_table(session *work, size_t mapping, struct error *err)
@@ -199,7 +242,7 @@ bool session_open_table(session *work, size_t mapping, struct error *err)
 static bool open_lanes(session *work, struct error *err)
 {
     size_t count = work->settings->mapping_count;
-    g_autofree const struct table **tables = g_new(const struct table *, count + 1);
+    g_autofree const struct table **tables = g_new(const struct table *, count + OWN_TABLES);
     for (size_t i = 0; i < count; i++) {
         const struct mapping *mapping = work->settings->mappings[i];
         if (!lane_init(&work->lanes[i], mapping, err) ||
@@ -207,9 +250,11 @@ static bool open_lanes(session *work, struct error *err)
             return false;
         tables[i] = &work->lanes[i].table;
     }
-    tables[count] = &state_units_table;
-    work->filling = batch_new(tables, count + 1);
-    work->writing = batch_new(tables, count + 1);
+    tables[count + OWN_UNITS] = &state_units_table;
+    tables[count + OWN_LEDGER_INSERTS] = ledger_table(LEDGER_WHOLE);
+    tables[count + OWN_LEDGER_UPDATES] = ledger_table(LEDGER_CLOSING);
+    work->filling = batch_new(tables, count + OWN_TABLES);
+    work->writing = batch_new(tables, count + OWN_TABLES);
     return true;
 }
 
@@ -228,6 +273,10 @@ static bool resume(session *work, struct state_owner *owner, struct error *err)
             err, "A key's new changes could overtake its old ones. Give the pipeline a new name and empty tables.");
     }
     work->point.partitions = settings->partitions;
+for (size_t i = 0; i < settings->mapping_count; i++) {
+if (work->point.tallies[i].needs_load != NULL)
+log_warning("mapping \"%s\" needs a load: %s", work->names[i], work->point.tallies[i].needs_load);
+}
     work->resumed_at = work->submitted_offset = work->point.cursor.next_offset;
     work->submitted_at = g_get_monotonic_time();
     return true;
@@ -266,9 +315,12 @@ session *session_open(const struct apply_settings *settings, struct target *hand
     for (size_t i = 0; i < count; i++)
         work->names[i] = settings->mappings[i]->name;
     work->units = assembler_new((struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk});
-    work->writer = writer_start(handle, owner, work->names, count);
-    return resume(work, owner, err) && open_lanes(work, err) && restore_units(work, err) ? g_steal_pointer(&work)
-                                                                                         : NULL;
+    work->ledger = ledger_new(owner->pipeline, owner->partition, settings->mappings, count,
+                              (struct ledger_hooks){work, store_ledger_row});
+    work->writer = writer_start(settings, handle, owner);
+    return resume(work, owner, err) && open_lanes(work, err) && restore_units(work, err) && restore_ledger(work, err)
+               ? g_steal_pointer(&work)
+               : NULL;
 }
 
 void session_close(session *work)
@@ -278,6 +330,9 @@ void session_close(session *work)
     writer_stop(work->writer);
     target_close(work->target);
     assembler_free(work->units);
+    ledger_free(work->ledger);
+    g_clear_pointer(&work->awaited, g_hash_table_unref);
+    buffer_free(&work->exceptions);
     batch_free(work->filling);
     batch_free(work->writing);
     for (size_t i = 0; i < work->settings->mapping_count; i++)

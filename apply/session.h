@@ -28,3 +28,8 @@ bool session_finish(session *work, struct error *err);
 
 /* After a failure: the changes that it may lie in. */
 struct stretch session_suspects(const session *work);
+
+/* How many commits of another stream its recycled changes wait for. */
+size_t session_awaited_commits(const session *work);
+/* Looks for those in the uow topic, and applies the changes whose commits are there. */
+bool session_read_commits(session *work, queue *handle, struct error *err);

@@ -1,5 +1,8 @@
-/* What the files that make up a session share: session.c decides when to commit, and delivery.c what a change does. */
+/* What the files that make up a session share: session.c decides when to commit, delivery.c what a change does, and
+ * exceptions/ what becomes of one that cannot be applied. */
 #pragma once
+#include "apply/assembler.h"
+#include "apply/exceptions/ledger.h"
 #include "apply/routes.h"
 #include "apply/session.h"
 #include "apply/writer.h"
@@ -25,8 +28,16 @@ struct session {
     struct stretch suspects;        /* set by a failure to write */
     struct place place;             /* of the message or change in hand */
     int64_t submitted_offset, submitted_at;
-    bool part_written; /* the open transaction has rows of the unit in hand, or of one that has just ended */
+    bool part_written;    /* the open transaction has rows of the unit in hand, or of one that has just ended */
+    struct bytes message; /* in hand */
     struct buffer cells;
+
+    ledger *ledger;
+    struct buffer exceptions; /* not yet handed to the writer */
+    int64_t still_open;       /* recycled changes that were refused again */
+    GHashTable *awaited;      /* a foreign commit, to the exception messages that wait for it; may be NULL */
+    int64_t commits_read;     /* the uow topic has none of those before this offset */
+    bool checks_at_once;      /* deferred constraints too */
 };
 
 /* Hands the batch to the writer without a checkpoint: more of its unit follows in the same transaction. */
@@ -38,5 +49,30 @@ bool session_batch_reaches(const session *work, int quarters);
 bool session_open_table(session *work, size_t mapping, struct error *err);
 void session_needs_load(session *work, size_t mapping, const char *reason);
 
+/* Counts the change in hand as part of the batch. */
+void session_note_change(session *work);
+/* Writes what the batch has, so that it can take the rows of one change, which session_try_batch then writes. */
+bool session_clear_the_way(session *work, struct error *err);
+enum refusal session_try_batch(session *work, struct error *err);
+
+/* The first few, and then ever fewer. */
+static inline bool worth_reporting(int64_t count)
+{
+    while (count % 10 == 0)
+        count /= 10;
+    return count < 10;
+}
+
 /* The assembler's `take` hook. */
 bool deliver_change(void *context, const struct ended_change *change, struct error *err);
+/* Adds a change's rows to the batch, or if `singly`, writes them now. */
+enum refusal deliver_rows(session *work, size_t mapping, const struct lane_input *input, bool singly,
+                          enum count *counts_as, struct error *err);
+
+/* `err` says why the change was refused. On failure it also says which limit was reached. */
+bool divert_change(session *work, size_t mapping, const struct ended_change *ended, enum refusal refusal,
+                   struct error *err);
+/* It borrows from `err`. */
+struct fault fault_of(enum refusal refusal, const struct error *err);
+bool take_recycled(session *work, struct bytes encoded, struct error *err);
+bool restore_ledger(session *work, struct error *err);

@@ -3,17 +3,15 @@
 #include "base/avro_binary.h"
 
 // clang-format off
-#define TEXT(name) {name, COLUMN_TEXT, 0, 0}
-#define BIGINT(name) {name, COLUMN_NUMBER, MOST_INTEGER_DIGITS, 0}
-#define PARTITION_KEY TEXT("pipeline"), BIGINT("partition_number")
-#define WRITER BIGINT("writer_epoch"), TEXT("writer")
+#define PARTITION_KEY TEXT_COLUMN("pipeline"), BIGINT_COLUMN("partition_number")
+#define WRITER BIGINT_COLUMN("writer_epoch"), TEXT_COLUMN("writer")
 #define UPDATED_AT {"updated_at", COLUMN_TIMESTAMP, 0, 0}
 #define VIEW(of, keys, columns_) {.name = of, .columns = columns_, .column_count = G_N_ELEMENTS(columns_), .key_count = keys}
 // clang-format on
 
 /* One table, seen by each statement with the columns that it matches and sets. */
-static const struct column whole_columns[] = {PARTITION_KEY, WRITER, TEXT("checkpoint"), UPDATED_AT};
-static const struct column stored_columns[] = {PARTITION_KEY, WRITER, TEXT("checkpoint")};
+static const struct column whole_columns[] = {PARTITION_KEY, WRITER, TEXT_COLUMN("checkpoint"), UPDATED_AT};
+static const struct column stored_columns[] = {PARTITION_KEY, WRITER, TEXT_COLUMN("checkpoint")};
 static const struct column lock_columns[] = {PARTITION_KEY, UPDATED_AT};
 static const struct column fence_columns[] = {PARTITION_KEY, WRITER, UPDATED_AT};
 static const struct table whole = VIEW("ironwake_state", 2, whole_columns);
@@ -23,22 +21,15 @@ static const struct table fence = VIEW("ironwake_state", 4, fence_columns);
 static const struct table progress = VIEW("ironwake_state", 4, stored_columns);
 enum { STORED_EPOCH = 2, STORED_WRITER, STORED_CHECKPOINT };
 
-static const struct column unit_columns[] = {
-    PARTITION_KEY, BIGINT("chunk"), TEXT("unit"), {"data", COLUMN_BYTES, 0, 0}};
+static const struct column unit_columns[] = {PARTITION_KEY, BIGINT_COLUMN("chunk"), TEXT_COLUMN("unit"),
+                                             BYTES_COLUMN("data")};
 const struct table state_units_table = VIEW("ironwake_units", 4, unit_columns);
 enum { UNIT_ID = 3, UNIT_DATA };
 
 bool state_open(struct target *handle, bool create, bool *exists, struct error *err)
 {
     static const struct table *const tables[] = {&whole, &stored, &lock, &fence, &progress, &state_units_table};
-    *exists = true;
-    for (size_t i = 0; *exists && i < G_N_ELEMENTS(tables); i++) {
-        enum table_state state;
-        if (!handle->ops->open_table(handle, tables[i], create, &state, err))
-            return false;
-        *exists = state != TABLE_MISSING;
-    }
-    return true;
+    return target_open_tables(handle, tables, G_N_ELEMENTS(tables), create, exists, err);
 }
 
 static void put_partition(struct buffer *row, const char *pipeline, int partition)
@@ -179,7 +170,8 @@ struct row_change state_chunk_change(const struct state_owner *owner, struct byt
     if (data.data != NULL)
         row_put_bytes(cells, data);
     enum row_action action = data.data == NULL ? ROW_DELETE_IF_PRESENT : ROW_UPSERT;
-    return (struct row_change){action, buffer_bytes(cells), state_units_table.key_count};
+    return (struct row_change){
+        .action = action, .cells = buffer_bytes(cells), .key_count = state_units_table.key_count};
 }
 
 static void take_chunk(void *data, const struct value *values)

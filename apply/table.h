@@ -23,6 +23,12 @@ struct table {
     size_t prefix_count;
 };
 
+// clang-format off
+#define TEXT_COLUMN(name) {name, COLUMN_TEXT, 0, 0}
+#define BYTES_COLUMN(name) {name, COLUMN_BYTES, 0, 0}
+#define BIGINT_COLUMN(name) {name, COLUMN_NUMBER, MOST_INTEGER_DIGITS, 0}
+// clang-format on
+
 static inline bool column_is_bytes(const struct column *column)
 {
     return column->type == COLUMN_TEXT || column->type == COLUMN_BYTES || column->type == COLUMN_JSON;

@@ -3,14 +3,15 @@
 #include <stdatomic.h>
 
 #include "apply/checkpoint.h"
+#include "apply/exceptions/outlet.h"
 
 struct writer {
     struct target *target;
     const struct state_owner *owner;
-    const char *const *names;
-    size_t mapping_count;
+    const struct apply_settings *settings;
+    outlet *outlet;
     int64_t *conflicts; /* per mapping, since the start: the checkpoints that we are given lack them */
-    bool in_transaction;
+    bool in_transaction, committing;
     _Atomic int64_t committed_offset;
 
     GThread *thread;
@@ -22,58 +23,108 @@ struct writer {
     struct error failure;
 };
 
-static bool report_conflict(const struct plan *plan, size_t index, struct error *err)
+static const char *conflict_found(const struct step *step, enum expectation expect)
 {
-    const struct step *step = &plan->steps[index];
-    if (step->row_count > 1)
-        return error_set(err, ERROR_DATA, "conflict in table \"%s\"", step->table->name);
-    g_autofree char *key = row_describe_key(step->table, step->rows[0], step->key_count);
-    bool inserts = step->statement == STATEMENT_INSERT || step->statement == STATEMENT_INSERT_MISSING;
-    const char *found = inserts || plan->checks[index].expect == EXPECT_NONE ? "already has a row"
-                        : step->affected > 1                                 ? "has several rows"
-                                                                             : "has no row";
-    error_set(err, ERROR_DATA, "conflict: table \"%s\" %s with %s", step->table->name, found, key);
-    return error_set_hint(err, "The table differs from its source. Mend that row and run again, or set "
-                               "\"on_conflict: upsert\" to make each row what its change says.");
+    if (step->statement == STATEMENT_MATCH)
+        return "has no row like the change's before image";
+    if (step->statement == STATEMENT_INSERT_MISSING || expect == EXPECT_NONE)
+        return "already has a row";
+    return step->affected > 1 ? "has several rows" : "has no row";
 }
 
-static bool write_rows(writer *out, const struct parcel *parcel, struct error *err)
+static enum refusal report_conflict(const writer *out, const struct plan *plan, size_t index, struct error *err)
 {
-    struct plan plan = batch_plan(parcel->rows, parcel->name_conflicts);
-    size_t done = 0;
-    bool written = plan.count == 0 || out->target->ops->write(out->target, plan.steps, plan.count, &done, err);
-    /* A conflict comes first, since it may be the cause of a later step's failure. */
-    for (size_t i = 0; i < done; i++) {
-        int64_t conflicts = plan_conflicts(&plan, i);
-        if (conflicts > 0 && !plan.checks[i].lenient)
-            return report_conflict(&plan, i, err);
-        if (conflicts > 0)
-            out->conflicts[plan.checks[i].table] += conflicts;
+    const struct step *step = &plan->steps[index];
+    if (plan->checks[index].table >= out->settings->mapping_count) {
+        /* As when an operator has dismissed an exception. Starting again reads what is there now. */
+        error_set(err, ERROR_OUTAGE, "table \"%s\" has changed", step->table->name);
+        return REFUSAL_FAILURE;
     }
-    if (written || err->kind == ERROR_OUTAGE)
-        return written;
-    const struct step *step = &plan.steps[MIN(done, plan.count - 1)];
+    g_autofree char *key = row_describe_key(step->table, step->rows[0], step->key_count);
+    error_set(err, ERROR_DATA, "conflict: table \"%s\" %s with %s", step->table->name,
+              conflict_found(step, plan->checks[index].expect), key);
+    error_set_hint(err, "The table differs from its source. Mend that row and run again, or set \"on_conflict\" to "
+                        "upsert, adaptive or exception.");
+    return REFUSAL_CONFLICT;
+}
+
+static enum refusal report_rejection(const struct step *step, struct error *err)
+{
+    if (err->kind == ERROR_OUTAGE)
+        return REFUSAL_FAILURE;
     g_autofree char *key = row_describe_key(step->table, step->rows[0], step->key_count);
     error_add_context(err, "writing to table \"%s\"%s%s", step->table->name,
                       step->row_count == 1 ? " the row with " : "", step->row_count == 1 ? key : "");
-    return error_set_hint(err, "Change the table, its grants or the mapping's rules to fit, and run again.");
+    error_set_hint(
+        err, err->kind == ERROR_DATA
+                 ? "Change the table or the mapping's rules to fit and run again, or set \"on_invalid: exception\"."
+                 : "Check the table and its grants, and run again.");
+    return err->kind == ERROR_DATA ? REFUSAL_REJECTED : REFUSAL_FAILURE;
+}
+
+static enum refusal write_rows(writer *out, const struct plan *plan, struct error *err)
+{
+    size_t done = 0;
+    bool written = plan->count == 0 || out->target->ops->write(out->target, plan->steps, plan->count, &done, err);
+    /* A conflict comes first, since it may be the cause of a later step's failure. */
+    for (size_t i = 0; i < done; i++) {
+        if (plan_conflicts(plan, i) > 0 && !plan->checks[i].lenient)
+            return report_conflict(out, plan, i, err);
+    }
+    return written ? REFUSAL_NONE : report_rejection(&plan->steps[MIN(done, plan->count - 1)], err);
+}
+
+static void count_conflicts(writer *out, const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->checks[i].lenient)
+            out->conflicts[plan->checks[i].table] += plan_conflicts(plan, i);
+    }
+}
+
+static bool begin(writer *out, struct error *err)
+{
+    out->in_transaction = out->in_transaction || state_begin(out->target, out->owner, err);
+    return out->in_transaction;
+}
+
+enum refusal writer_try(writer *out, batch *rows, bool checks_deferred, struct error *err)
+{
+    struct target *database = out->target;
+    if (!begin(out, err) || !database->ops->trial(database, TRIAL_BEGIN, err))
+        return REFUSAL_FAILURE;
+    struct plan plan = batch_plan(rows, true);
+    enum refusal refusal = write_rows(out, &plan, err);
+    if (refusal == REFUSAL_NONE && checks_deferred && !database->ops->trial(database, TRIAL_CHECK, err))
+        refusal = report_rejection(&plan.steps[0], err);
+    if (refusal == REFUSAL_NONE)
+        count_conflicts(out, &plan);
+    if (refusal == REFUSAL_FAILURE ||
+        !database->ops->trial(database, refusal == REFUSAL_NONE ? TRIAL_KEEP : TRIAL_UNDO, err))
+        return REFUSAL_FAILURE;
+    return refusal;
 }
 
 static bool write_parcel(writer *out, const struct parcel *parcel, struct error *err)
 {
-    if (!out->in_transaction && !state_begin(out->target, out->owner, err))
+    struct plan plan = batch_plan(parcel->rows, false);
+    /* The topic has each exception before the ledger does. After a crash it may have one twice, or one that the ledger
+     * never got, and recycling those does nothing. */
+    if (!begin(out, err) || write_rows(out, &plan, err) != REFUSAL_NONE ||
+        !outlet_publish(out->outlet, buffer_bytes(&parcel->exceptions), err))
         return false;
-    out->in_transaction = parcel->checkpoint == NULL;
-    if (!write_rows(out, parcel, err))
-        return false;
+    count_conflicts(out, &plan);
     if (parcel->checkpoint == NULL)
         return true;
-    for (size_t i = 0; i < out->mapping_count; i++) {
+    for (size_t i = 0; i < out->settings->mapping_count; i++) {
         if (out->conflicts[i] > 0)
-            checkpoint_json_count(parcel->checkpoint, out->names[i], COUNT_CONFLICTS, out->conflicts[i]);
+            checkpoint_json_count(parcel->checkpoint, out->settings->mappings[i]->name, COUNT_CONFLICTS,
+                                  out->conflicts[i]);
     }
+    out->committing = true;
     if (!state_commit(out->target, out->owner, parcel->checkpoint, err))
         return false;
+    out->committing = out->in_transaction = false;
     out->committed_offset = parcel->next_offset;
     return true;
 }
@@ -92,6 +143,7 @@ static gpointer work(gpointer data)
         if (out->failure.kind == ERROR_NONE && !write_parcel(out, &out->parcel, &err))
             out->failure = err;
         json_decref(out->parcel.checkpoint);
+        buffer_free(&out->parcel.exceptions);
         g_mutex_lock(&out->lock);
         out->busy = false;
         g_cond_broadcast(&out->changed);
@@ -100,15 +152,14 @@ static gpointer work(gpointer data)
     return NULL;
 }
 
-writer *writer_start(struct target *handle, const struct state_owner *owner, const char *const *names,
-                     size_t mapping_count)
+writer *writer_start(const struct apply_settings *settings, struct target *handle, const struct state_owner *owner)
 {
     writer *out = g_new0(writer, 1);
+    out->settings = settings;
     out->target = handle;
     out->owner = owner;
-    out->names = names;
-    out->mapping_count = mapping_count;
-    out->conflicts = g_new0(int64_t, mapping_count);
+    out->outlet = outlet_new(settings, owner->partition);
+    out->conflicts = g_new0(int64_t, settings->mapping_count);
     out->committed_offset = -1;
     g_mutex_init(&out->lock);
     g_cond_init(&out->changed);
@@ -127,6 +178,7 @@ void writer_stop(writer *out)
     g_thread_join(out->thread);
     g_mutex_clear(&out->lock);
     g_cond_clear(&out->changed);
+    outlet_free(out->outlet);
     g_free(out->conflicts);
     g_free(out);
 }
@@ -160,4 +212,9 @@ bool writer_wait(writer *out, struct error *err)
 int64_t writer_committed_offset(writer *out)
 {
     return out->committed_offset;
+}
+
+bool writer_failed_to_commit(const writer *out)
+{
+    return out->committing;
 }

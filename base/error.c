@@ -21,6 +21,7 @@ bool error_set(struct error *err, enum error_kind kind, const char *format, ...)
     va_end(arguments);
     err->kind = kind;
     err->context[0] = '\0';
+    err->field[0] = '\0';
     err->hint[0] = '\0';
     return false;
 }

@@ -17,6 +17,7 @@ struct error {
     enum error_kind kind; /* callers branch on this, never on the text */
     char cause[1024];     /* what went wrong, in lower case */
     char context[1024];   /* where, a line each, innermost first */
+    char field[128];      /* ERROR_DATA: the one field at fault, if there is one */
     char hint[768];       /* what to do about it, as full sentences; may be empty */
 };
 

@@ -56,7 +56,7 @@ static bool take_stream_id(void *context, const struct queue_record *record, str
     struct message message;
     if (found->identified || !message_decode(record->value, &message, err))
         return found->identified;
-    if (message.kind == MESSAGE_RECYCLED || (message.kind == MESSAGE_CLAIM && record->offset > 0))
+    if (message.kind == MESSAGE_EXCEPTION || (message.kind == MESSAGE_CLAIM && record->offset > 0))
         return true;
     memcpy(found->stream, message.stream, STREAM_ID_LENGTH);
     found->identified = true;
@@ -72,7 +72,7 @@ static bool learn_stream_id(publisher *out, struct error *err)
         return false;
     for (int64_t count = 1; !found.identified && held.first < held.end; held.first += count, count *= 16) {
         struct offsets range = {held.first, MIN(held.first + count, held.end)};
-        if (!scan_partition(out->queue, out->topic, 0, range, take_stream_id, &found, err))
+        if (!queue_scan(out->queue, out->topic, 0, range, take_stream_id, &found, err))
             return false;
     }
     if (found.identified)
@@ -246,8 +246,8 @@ bool publisher_flush(publisher *out, struct error *err)
     for (struct visit visit = {out, 0}; visit.partition < out->state->partition_count; visit.partition++) {
         struct receipt receipt = queue_take_receipt(out->writer, visit.partition);
         if (receipt.foreign >= 0 &&
-            !scan_partition(out->queue, out->topic, visit.partition, (struct offsets){receipt.foreign, receipt.end},
-                            heed_other_writer, &visit, err))
+            !queue_scan(out->queue, out->topic, visit.partition, (struct offsets){receipt.foreign, receipt.end},
+                        heed_other_writer, &visit, err))
             return false;
         struct stream_cursor *cursor = &out->state->partitions[visit.partition].cursor;
         cursor->next_offset = MAX(cursor->next_offset, receipt.end);

@@ -27,24 +27,6 @@ static json_t *join_piece(struct pieces *pieces, const struct message *message)
     return ++pieces->next == message->note.pieces ? json_from_bytes(buffer_bytes(&pieces->text)) : NULL;
 }
 
-bool scan_partition(queue *handle, const char *topic, int partition, struct offsets range, record_visitor visit,
-                    void *context, struct error *err)
-{
-    if (range.first == range.end)
-        return true;
-    g_autoptr(queue_reader) reader = queue_reader_open(handle, topic, partition, range.first, err);
-    if (reader == NULL)
-        return false;
-    struct queue_record record;
-    enum queue_step step;
-    while ((step = queue_read_until(reader, range.end, &record, err)) == QUEUE_RECORD) {
-        if (!visit(context, &record, err))
-            return error_add_context(err, "at offset %" PRId64 " of topic \"%s\" partition %d", record.offset, topic,
-                                     partition);
-    }
-    return step == QUEUE_NOTHING;
-}
-
 struct search {
     struct pieces pieces;
     json_t *found;
@@ -72,7 +54,7 @@ static struct published *last_restart_point(queue *handle, const char *topic, in
     for (int64_t window = 256;; window *= 16) {
         struct offsets range = {MAX(held.first, held.end - window), held.end};
         struct search search = {0};
-        bool scanned = scan_partition(handle, topic, 0, range, look_for_restart_point, &search, err);
+        bool scanned = queue_scan(handle, topic, 0, range, look_for_restart_point, &search, err);
         g_autoptr(json_t) found = search.found;
         buffer_free(&search.pieces.text);
         if (!scanned)
@@ -130,9 +112,9 @@ struct published *recover_published(queue *handle, const char *topic, int64_t *h
     for (; sound && replay.partition < partitions; replay.partition++) {
         struct offsets held;
         sound = queue_offsets(handle, topic, replay.partition, &held, err) &&
-                scan_partition(handle, topic, replay.partition,
-                               (struct offsets){state->partitions[replay.partition].cursor.next_offset, held.end},
-                               replay_record, &replay, err);
+                queue_scan(handle, topic, replay.partition,
+                           (struct offsets){state->partitions[replay.partition].cursor.next_offset, held.end},
+                           replay_record, &replay, err);
     }
     buffer_free(&replay.pieces.text);
     if (heard != NULL)

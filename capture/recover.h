@@ -6,8 +6,3 @@
 /* The state as of now. A missing topic gives that of an empty one. `*heard`, if asked for, is when capture last
  * published, or 0. */
 struct published *recover_published(queue *handle, const char *topic, int64_t *heard, struct error *err);
-
-/* Calls `visit` for each record in `range`, until it returns false. Failures gain the record's place. */
-typedef bool (*record_visitor)(void *context, const struct queue_record *record, struct error *err);
-bool scan_partition(queue *handle, const char *topic, int partition, struct offsets range, record_visitor visit,
-                    void *context, struct error *err);

@@ -25,6 +25,8 @@ static bool read_name(struct pipeline *loaded, const struct node *root, struct e
     }
     loaded->name = g_strdup(name->text);
     loaded->cdc_topic = g_strconcat(name->text, ".cdc", NULL);
+    loaded->exception_topic = g_strconcat(name->text, ".exceptions", NULL);
+    loaded->uow_topic = g_strconcat(name->text, ".uow", NULL);
     return true;
 }
 
@@ -173,6 +175,8 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
     loaded->path = g_strdup(path);
     loaded->source.folder = g_path_get_dirname(path);
     loaded->partitions = setting_number(root, "partitions");
+    loaded->exception_limits = (struct exception_limits){setting_number(root, "max_open_exceptions"),
+                                                         setting_number(root, "max_exception_percent")};
     bool read = read_name(loaded, root, err) && read_queue(loaded, root, err) && read_source(loaded, root, err) &&
                 read_target(loaded, root, err) && pipeline_read_mappings(loaded, root, err);
     return read ? g_steal_pointer(&loaded) : NULL;
@@ -192,6 +196,8 @@ void pipeline_free(struct pipeline *loaded)
     g_free(loaded->source.folder);
     g_strfreev(loaded->queue.kafka);
     g_free(loaded->queue.address);
+    g_free(loaded->uow_topic);
+    g_free(loaded->exception_topic);
     g_free(loaded->cdc_topic);
     g_free(loaded->name);
     g_free(loaded->path);

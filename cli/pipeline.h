@@ -1,6 +1,6 @@
 /* The pipeline file, read and checked, with its mappings compiled and its paths resolved. */
 #pragma once
-#include "apply/target_settings.h"
+#include "apply/apply.h"
 #include "capture/source.h"
 #include "queue/queue.h"
 #include "schema/mapping.h"
@@ -8,11 +8,12 @@
 typedef struct pipeline {
     char *path;
     char *name;
-    char *cdc_topic;
+    char *cdc_topic, *exception_topic, *uow_topic;
     int partitions;
     struct queue_settings queue;
     struct source_settings source;
     struct target_settings target;
+    struct exception_limits exception_limits;
     struct mapping **mappings; /* an IMS parent comes before its dependents; otherwise in the file's order */
     size_t mapping_count;
 } pipeline;

@@ -25,8 +25,18 @@ struct apply_settings stage_apply(const struct pipeline *loaded, const atomic_bo
                                    .queue = &loaded->queue,
                                    .topic = loaded->cdc_topic,
                                    .partitions = loaded->partitions,
+                                   .exception_topic = loaded->exception_topic,
+                                   .uow_topic = loaded->uow_topic,
+                                   .limits = loaded->exception_limits,
                                    .finish = finish,
                                    .patience = finish != NULL ? PATIENCE_ONCE : WAIT_FOREVER};
+}
+
+struct apply_settings stage_command(const struct pipeline *loaded)
+{
+    struct apply_settings settings = stage_apply(loaded, NULL);
+    settings.patience = PATIENCE_ONCE;
+    return settings;
 }
 
 struct pipeline *stage_load(const struct command *command, int argc, char **argv, const GOptionEntry *options,

@@ -9,6 +9,9 @@
 struct capture_settings stage_capture(const struct pipeline *loaded, bool once);
 struct apply_settings stage_apply(const struct pipeline *loaded, const atomic_bool *finish);
 
+/* For a command that runs no engine. */
+struct apply_settings stage_command(const struct pipeline *loaded);
+
 /* Parses a command whose first operand is a pipeline file, and loads that. */
 struct pipeline *stage_load(const struct command *command, int argc, char **argv, const GOptionEntry *options,
                             struct error *err);

@@ -8,7 +8,7 @@
 static const uint8_t magic[2] = {'I', 'W'};
 
 /* The branches of the envelope's `body` union. */
-enum body { BODY_CHANGE, BODY_MARKER, BODY_NOTE };
+enum body { BODY_CHANGE, BODY_MARKER, BODY_NOTE, BODY_EXCEPTION };
 
 static void put_place(struct buffer *out, const struct message *message)
 {
@@ -61,6 +61,26 @@ static void take_change(struct avro_cursor *in, struct change *change)
         in->failed = true;
 }
 
+static void put_exception(struct buffer *out, const struct exception *exception)
+{
+    avro_put_bytes(out, exception->mapping);
+    avro_put_bytes(out, exception->field);
+    avro_put_bytes(out, exception->cause);
+    avro_put_bytes(out, exception->change);
+    avro_put_bytes(out, exception->commit);
+    avro_put_long(out, exception->commit_offset);
+}
+
+static void take_exception(struct avro_cursor *in, struct exception *exception)
+{
+    exception->mapping = avro_take_bytes(in);
+    exception->field = avro_take_bytes(in);
+    exception->cause = avro_take_bytes(in);
+    exception->change = avro_take_bytes(in);
+    exception->commit = avro_take_bytes(in);
+    exception->commit_offset = avro_take_up_to(in, INT64_MAX);
+}
+
 void message_encode(const struct message *message, struct buffer *out)
 {
     buffer_append(out, magic, sizeof magic);
@@ -80,6 +100,9 @@ void message_encode(const struct message *message, struct buffer *out)
         avro_put_long(out, message->marker.changes);
         avro_put_long(out, message->marker.order_time);
         avro_put_long(out, message->marker.savepoint);
+    } else if (message->kind == MESSAGE_EXCEPTION) {
+        avro_put_long(out, BODY_EXCEPTION);
+        put_exception(out, &message->exception);
     } else {
         avro_put_long(out, BODY_NOTE);
         avro_put_long(out, message->kind - MESSAGE_CLAIM);
@@ -92,7 +115,13 @@ void message_encode(const struct message *message, struct buffer *out)
 
 static void take_body(struct avro_cursor *in, struct message *message)
 {
-    switch (avro_take_up_to(in, BODY_NOTE)) {
+    message->unit = (struct bytes){0};
+    message->position = (struct position){0};
+    switch (avro_take_up_to(in, BODY_EXCEPTION)) {
+    case BODY_EXCEPTION:
+        message->kind = MESSAGE_EXCEPTION;
+        take_exception(in, &message->exception);
+        break;
     case BODY_CHANGE:
         message->kind = MESSAGE_CHANGE;
         take_place(in, message);
@@ -107,9 +136,7 @@ static void take_body(struct avro_cursor *in, struct message *message)
         message->marker.savepoint = avro_take_long(in);
         break;
     default:
-        message->kind = (enum message_kind)(MESSAGE_CLAIM + avro_take_up_to(in, MESSAGE_RECYCLED - MESSAGE_CLAIM));
-        message->unit = (struct bytes){0};
-        message->position = (struct position){0};
+        message->kind = (enum message_kind)(MESSAGE_CLAIM + avro_take_up_to(in, MESSAGE_GAP - MESSAGE_CLAIM));
         message->note.order_time = avro_take_long(in);
         message->note.piece = (int32_t)avro_take_up_to(in, INT32_MAX);
         message->note.pieces = (int32_t)avro_take_up_to(in, INT32_MAX);

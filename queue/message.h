@@ -63,10 +63,16 @@ enum message_kind {
     MESSAGE_HEARTBEAT, /* capture is alive */
     MESSAGE_RESTART,   /* `note` is one piece of a restart point */
     MESSAGE_GAP,       /* `note.text` says what was lost; in a message, a JSON object: see docs/queue.md */
-    MESSAGE_RECYCLED,  /* `note.text` is a whole change message that was diverted */
+    MESSAGE_EXCEPTION, /* a change that was diverted; in a CDC topic, one that is being recycled */
 };
 
-/* The body of every kind but a change and a marker. */
+struct exception {
+    struct bytes mapping, field, cause; /* `field` is empty if no one field is at fault */
+    struct bytes change, commit;        /* the two messages, as the CDC topic had them */
+    int64_t commit_offset;
+};
+
+/* The body of every other kind. */
 struct note {
     int64_t order_time;
     int32_t piece, pieces;
@@ -91,6 +97,7 @@ struct message {
         struct change change;
         struct marker marker;
         struct note note;
+        struct exception exception;
     };
 };
 

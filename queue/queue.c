@@ -220,3 +220,21 @@ struct offsets queue_reader_backlog(queue_reader *reader)
 {
     return (struct offsets){reader->backlog.first, MAX(reader->backlog.first, reader->backlog.end)};
 }
+
+bool queue_scan(queue *handle, const char *topic, int partition, struct offsets range, record_visitor visit,
+                void *context, struct error *err)
+{
+    if (range.first == range.end)
+        return true;
+    g_autoptr(queue_reader) reader = queue_reader_open(handle, topic, partition, range.first, err);
+    if (reader == NULL)
+        return false;
+    struct queue_record record;
+    enum queue_step step;
+    while ((step = queue_read_until(reader, range.end, &record, err)) == QUEUE_RECORD) {
+        if (!visit(context, &record, err))
+            return error_add_context(err, "at offset %" PRId64 " of topic \"%s\" partition %d", record.offset, topic,
+                                     partition);
+    }
+    return step == QUEUE_NOTHING;
+}

@@ -85,3 +85,8 @@ enum queue_step queue_read_until(queue_reader *reader, int64_t end, struct queue
 
 /* From the next offset to be read to the partition's end as last seen. */
 struct offsets queue_reader_backlog(queue_reader *reader);
+
+/* Calls `visit` for each record in `range`, until it returns false. Failures gain the record's place. */
+typedef bool (*record_visitor)(void *context, const struct queue_record *record, struct error *err);
+bool queue_scan(queue *handle, const char *topic, int partition, struct offsets range, record_visitor visit,
+                void *context, struct error *err);

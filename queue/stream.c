@@ -62,7 +62,7 @@ static enum stream_verdict judge(struct stream_cursor *cursor, const struct mess
 {
     if (message->kind == MESSAGE_CLAIM)
         return STREAM_SKIP;
-    if (message->kind == MESSAGE_RECYCLED)
+    if (message->kind == MESSAGE_EXCEPTION)
         return STREAM_ACCEPT;
     if (cursor->identified && memcmp(cursor->stream, message->stream, STREAM_ID_LENGTH) != 0)
         return report_foreign(cursor, message, err);

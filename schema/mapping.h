@@ -11,7 +11,8 @@ enum mapping_identity {
     IDENTITY_NONE,    /* this segment or an ancestor has no unique key: changes go to a history table */
 };
 
-enum conflict_policy { ON_CONFLICT_STOP, ON_CONFLICT_UPSERT };
+enum invalid_policy { ON_INVALID_STOP, ON_INVALID_EXCEPTION };
+enum conflict_policy { ON_CONFLICT_STOP, ON_CONFLICT_UPSERT, ON_CONFLICT_ADAPTIVE, ON_CONFLICT_EXCEPTION };
 
 /* One IMS segment type on the path from the root. */
 struct mapping_level {
@@ -24,7 +25,9 @@ struct mapping {
     char *name;   /* also the table's */
     char *source; /* the data set's name, or DBD/SEGMENT; upper case */
     bool recoverable;
+    enum invalid_policy on_invalid;
     enum conflict_policy on_conflict;
+    bool compare_before;
 
     struct column *columns; /* in table order */
     size_t column_count;

@@ -13,7 +13,9 @@ static void draft_start(struct draft *draft, const struct mapping_spec *spec)
     mapping->source = spec->segment != NULL ? g_strconcat(spec->database->name, "/", spec->segment->name, NULL)
                                             : g_ascii_strup(spec->dataset, -1);
     mapping->recoverable = !spec->unrecoverable;
+    mapping->on_invalid = spec->on_invalid;
     mapping->on_conflict = spec->on_conflict;
+    mapping->compare_before = spec->compare_before;
     mapping->plan = g_new0(struct mapping_plan, 1);
     mapping->plan->database = spec->database != NULL ? dbd_share(spec->database) : NULL;
     mapping->plan->segment = spec->segment;

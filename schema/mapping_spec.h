@@ -27,7 +27,9 @@ enum address_kind { ADDRESS_UNSTATED, ADDRESS_RBA, ADDRESS_RRN };
 
 struct mapping_spec {
     const char *name, *place;
+    enum invalid_policy on_invalid;
     enum conflict_policy on_conflict;
+    bool compare_before;
 
     const char *dataset; /* VSAM */
     enum address_kind address;

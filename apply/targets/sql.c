@@ -57,3 +57,10 @@ bool sql_refuse_column(const struct table *table, const struct column *column, c
               column->name, table->name, found);
     return error_set_hint(err, "Change its type to %s.", wanted->str);
 }
+
+const char *sql_of_trial(enum trial action)
+{
+    if (action == TRIAL_BEGIN)
+        return "SAVEPOINT trial";
+    return action == TRIAL_KEEP ? "RELEASE trial" : "ROLLBACK TO trial; RELEASE trial";
+}

@@ -1,7 +1,6 @@
 /* The SQL text that PostgreSQL and SQLite share. Names are always quoted, and values are never part of it. */
 #pragma once
-#include "apply/table.h"
-#include "base/error.h"
+#include "apply/targets/target.h"
 
 void sql_append_name(GString *sql, const char *name);
 
@@ -17,3 +16,6 @@ void sql_append_create(GString *sql, const struct table *table, sql_type_writer 
  */
 bool sql_refuse_column(const struct table *table, const struct column *column, const char *found,
                        sql_type_writer append_type, struct error *err);
+
+/* For any action but TRIAL_CHECK. */
+const char *sql_of_trial(enum trial action);

@@ -130,15 +130,16 @@ static void append_match(GString *sql, const struct table *table, size_t key_cou
 static void append_statement(GString *sql, const struct step *step)
 {
     static const char *const verbs[] = {"INSERT OR ABORT INTO ", "INSERT OR ABORT INTO ", "UPDATE OR ABORT ",
-                                        "DELETE FROM "};
+                                        "DELETE FROM ", "SELECT 1 FROM "};
     const struct table *table = step->table;
+    bool inserts = step->statement == STATEMENT_INSERT || step->statement == STATEMENT_INSERT_MISSING;
     g_string_append(sql, verbs[step->statement]);
     sql_append_name(sql, table->name);
     if (step->statement == STATEMENT_UPDATE) {
         g_string_append(sql, " SET ");
         sql_append_each(sql, table, MIN(table->key_count, table->column_count - 1), table->column_count, "@ = ?#",
                         ", ");
-    } else if (step->statement != STATEMENT_DELETE) {
+    } else if (inserts) {
         g_string_append(sql, " (");
         sql_append_each(sql, table, 0, table->column_count, "@", ", ");
         g_string_append(sql, ") SELECT ");
@@ -147,8 +148,10 @@ static void append_statement(GString *sql, const struct step *step)
         sql_append_name(sql, table->name);
     }
     append_match(sql, table, step->key_count);
-    if (step->statement == STATEMENT_INSERT || step->statement == STATEMENT_INSERT_MISSING)
+    if (inserts)
         g_string_append_c(sql, ')');
+    if (step->statement == STATEMENT_MATCH)
+        sql_append_each(sql, table, table->key_count, table->column_count, " AND @ IS ?#", "");
 }
 
 static sqlite3_stmt *statement_for(struct sqlite_target *sqlite, struct binding *binding, const struct step *step,
@@ -211,8 +214,9 @@ static bool run_step(struct sqlite_target *sqlite, struct step *step, struct err
     step->affected = 0;
     for (size_t i = 0; sound && i < step->row_count; i++) {
         bind_row(sqlite, statement, step->table, binding, step->rows[i]);
-        sound = sqlite3_step(statement) == SQLITE_DONE || sqlite_file_fail(sqlite->db, "write to", err);
-        step->affected += sqlite3_changes(sqlite->db);
+        int status = sqlite3_step(statement);
+        sound = status == SQLITE_DONE || status == SQLITE_ROW || sqlite_file_fail(sqlite->db, "write to", err);
+        step->affected += step->statement == STATEMENT_MATCH ? status == SQLITE_ROW : sqlite3_changes(sqlite->db);
         sqlite3_reset(statement);
     }
     return sound;
@@ -229,6 +233,18 @@ static bool sqlite_write(struct target *base, struct step *steps, size_t count, 
             return false;
     }
     return true;
+}
+
+static bool sqlite_trial(struct target *base, enum trial action, struct error *err)
+{
+    sqlite3 *db = ((struct sqlite_target *)base)->db;
+    if (action != TRIAL_CHECK)
+        return sqlite_file_execute(db, sql_of_trial(action), err);
+    int violated = 0, unused;
+    sqlite3_db_status(db, SQLITE_DBSTATUS_DEFERRED_FKS, &violated, &unused, 0);
+    return violated == 0 ||
+           error_set(err, ERROR_DATA, "could not write to \"%s\": a deferred FOREIGN KEY constraint failed",
+                     sqlite3_db_filename(db, "main"));
 }
 
 static bool sqlite_commit(struct target *base, struct error *err)
@@ -282,7 +298,8 @@ static void sqlite_close(struct target *base)
 
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {sqlite_open_table, sqlite_write, sqlite_commit, sqlite_read, sqlite_close};
+    static const struct target_ops ops = {sqlite_open_table, sqlite_write, sqlite_trial,
+                                          sqlite_commit,     sqlite_read,  sqlite_close};
     struct sqlite_target *sqlite = g_new0(struct sqlite_target, 1);
     g_autoptr(target) handle = &sqlite->base;
     sqlite->base.ops = &ops;

@@ -11,3 +11,16 @@ void target_close(struct target *handle)
     if (handle != NULL)
         handle->ops->close(handle);
 }
+
+bool target_open_tables(struct target *handle, const struct table *const *tables, size_t count, bool create,
+                        bool *exist, struct error *err)
+{
+    *exist = true;
+    for (size_t i = 0; *exist && i < count; i++) {
+        enum table_state state;
+        if (!handle->ops->open_table(handle, tables[i], create, &state, err))
+            return false;
+        *exist = state != TABLE_MISSING;
+    }
+    return true;
+}

@@ -1,8 +1,8 @@
 /* A database that takes sets of rows inside transactions. User tables and ironwake's own state go through the same
  * few statements, so they become durable together or not at all. One thread at a time uses a target.
  *
- * Failures are ERROR_DATA when a row is at fault, and ERROR_OUTAGE when the database is. After one, close the target.
- */
+ * Failures are ERROR_DATA when a row is at fault, and ERROR_OUTAGE when the database is. After one, close
+ * the target, or for ERROR_DATA in a trial, undo that. */
 #pragma once
 #include "apply/table.h"
 #include "apply/target_settings.h"
@@ -13,6 +13,7 @@ enum statement {
     STATEMENT_INSERT_MISSING, /* a key that exists is left alone */
     STATEMENT_UPDATE,
     STATEMENT_DELETE,
+    STATEMENT_MATCH, /* changes nothing; a row counts as affected if the table has it just so */
 };
 
 /* One statement over rows with distinct keys. */
@@ -23,6 +24,14 @@ struct step {
     const uint8_t *const *rows;
     size_t row_count;
     int64_t affected; /* set by target_write */
+};
+
+/* A trial is a part of a transaction that can be undone alone. */
+enum trial {
+    TRIAL_BEGIN,
+    TRIAL_CHECK, /* fails if a deferred constraint does not hold now */
+    TRIAL_KEEP,
+    TRIAL_UNDO,
 };
 
 enum table_state { TABLE_MISSING, TABLE_EXISTED, TABLE_CREATED };
@@ -40,6 +49,7 @@ struct target_ops {
                        struct error *err);
     /* Runs the steps in order, in the open transaction or a new one. `*done` counts those that ran. */
     bool (*write)(struct target *target, struct step *steps, size_t count, size_t *done, struct error *err);
+    bool (*trial)(struct target *target, enum trial action, struct error *err);
     bool (*commit)(struct target *target, struct error *err);
     /* Visits the rows whose first `key_count` columns equal the cells of `key`. For text, bytes and integer columns. */
     bool (*read)(struct target *target, const struct table *table, const uint8_t *key, size_t key_count,
@@ -52,6 +62,10 @@ struct target_ops {
 struct target *target_open(const struct target_settings *settings, bool writes, struct error *err);
 void target_close(struct target *handle); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(target, target_close)
+
+/* `*exist` is false if one is missing and `create` is not set. */
+bool target_open_tables(struct target *handle, const struct table *const *tables, size_t count, bool create,
+                        bool *exist, struct error *err);
 
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err);
 struct target *postgres_target_open(const char *url, bool writes, struct error *err);

@@ -30,7 +30,8 @@ static void print_capture(const json_t *capture)
 
 static void print_mappings(json_t *mappings)
 {
-    static const char *const counts[] = {"inserted", "updated", "deleted", "rolled_back", "filtered", "conflicts"};
+    static const char *const counts[] = {"inserted", "updated",  "deleted",  "rolled_back",
+                                         "filtered", "diverted", "conflicts"};
     int width = (int)strlen("mapping");
     const char *name;
     json_t *mapping;
@@ -43,6 +44,9 @@ static void print_mappings(json_t *mappings)
         printf("\n%-*s  %-8s", width, name, json_member_text(mapping, "state"));
         for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
             printf(" %11" PRId64, json_member_integer(mapping, counts[i]));
+        if (json_member_integer(mapping, "open_exceptions") > 0)
+            printf("\n  %" PRId64 " exception(s) are open; see \"ironwake exceptions\"",
+                   json_member_integer(mapping, "open_exceptions"));
         if (json_is_true(json_object_get(mapping, "needs_load")))
             printf("\n  needs a load: %s", json_member_text(mapping, "needs_load_because"));
     }
@@ -69,7 +73,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
         loaded != NULL ? queue_open(&loaded->queue, (struct queue_use){.patience = 5 * SECOND}, err) : NULL;
     if (handle == NULL)
         return false;
-    struct apply_settings settings = stage_apply(loaded, NULL);
+    struct apply_settings settings = stage_command(loaded);
     g_autoptr(json_t) report = json_pack("{ss}", "pipeline", loaded->name);
     if (json_object_update_new(report, apply_report(&settings, handle, err)) != 0 ||
         json_object_set_new(report, "capture", capture_report(handle, loaded->cdc_topic, err)) != 0)

@@ -108,6 +108,15 @@ static const struct node *inherited(const struct reading *in, const struct node 
     return own != NULL ? own : node_member(in->root, name);
 }
 
+static enum conflict_policy conflict_policy_named(const char *name)
+{
+    if (strcmp(name, "upsert") == 0)
+        return ON_CONFLICT_UPSERT;
+    if (strcmp(name, "adaptive") == 0)
+        return ON_CONFLICT_ADAPTIVE;
+    return strcmp(name, "exception") == 0 ? ON_CONFLICT_EXCEPTION : ON_CONFLICT_STOP;
+}
+
 static bool find_codepage(const struct node *setting, const codepage **page, struct error *err)
 {
     return setting == NULL || (*page = codepage_find(setting->text, err)) != NULL || add_place(setting, err);
@@ -187,8 +196,10 @@ static bool read_mapping(struct reading *in, const struct node *mapping, struct 
 {
     spec->name = mapping->key;
     spec->place = mapping->place;
-    bool upserts = strcmp(inherited(in, mapping, "on_conflict")->text, "upsert") == 0;
-    spec->on_conflict = upserts ? ON_CONFLICT_UPSERT : ON_CONFLICT_STOP;
+    spec->on_invalid =
+        strcmp(inherited(in, mapping, "on_invalid")->text, "exception") == 0 ? ON_INVALID_EXCEPTION : ON_INVALID_STOP;
+    spec->on_conflict = conflict_policy_named(inherited(in, mapping, "on_conflict")->text);
+    spec->compare_before = strcmp(inherited(in, mapping, "compare_before")->text, "true") == 0;
     if (!check_name(mapping, err) || !read_layout(in, mapping, spec, err) || !read_rules(in, mapping, spec, err))
         return false;
     return in->loaded->source.type == SOURCE_IMS ? read_ims(in, mapping, spec, err) : read_vsam(in, mapping, spec, err);

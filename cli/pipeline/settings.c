@@ -55,10 +55,9 @@ static bool fail_unknown(const struct setting *table, const struct node *member,
     return error_set_hint(err, "docs/pipeline.md lists the settings.");
 }
 
-static bool fail_planned(const struct node *value, const char *choice, struct error *err)
+static bool fail_planned(const struct node *value, struct error *err)
 {
-    node_fail(value, err, "\"%s%s%s\" is not supported by this version of ironwake", value->key,
-              choice != NULL ? ": " : "", choice != NULL ? choice : "");
+    node_fail(value, err, "\"%s\" is not supported by this version of ironwake", value->key);
     return error_set_hint(err, "Remove the setting.");
 }
 
@@ -79,8 +78,7 @@ static bool check_choice(const struct setting *setting, struct node *value, stru
     g_strdelimit(value->text, "_", '-');
     if (is_boolean && is_one_of("yes|on|no|off", value->text))
         replace_text(value, g_strdup(is_one_of("yes|on", value->text) ? "true" : "false"));
-    if (is_one_of(setting->planned, value->text))
-        return fail_planned(value, value->text, err);
+
     if (is_one_of(choices, value->text))
         return true;
     g_autoptr(GString) shown = g_string_new(choices);
@@ -151,7 +149,7 @@ static bool check_value(const struct setting *setting, struct node *value, const
 {
     switch (setting->type) {
     case SETTING_PLANNED:
-        return fail_planned(value, NULL, err);
+        return fail_planned(value, err);
     case SETTING_LIST:
         return check_list(value, setting->name, err);
     case SETTING_SECTION:

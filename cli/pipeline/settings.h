@@ -24,7 +24,7 @@ struct setting {
     const char *fallback; /* the default, or NULL */
     int least, most;      /* SETTING_NUMBER */
     const char *choices;  /* SETTING_CHOICE: between bars */
-    const char *planned;  /* values that are refused because their feature is not built, between bars */
+    
     const struct setting *members;
 };
 

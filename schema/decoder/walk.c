@@ -403,6 +403,7 @@ static bool fail(const struct walk *walk, struct error *err)
     else
         error_set(err, ERROR_DATA, "field %s (%s) at offset %zu %s: X'%s'%s", name, type, fault->offset, fault->reason,
                   hex, likely_cause(walk, fault->raw));
+    g_strlcpy(err->field, name, sizeof err->field);
     return error_set_hint(err,
                           "If the copybook and the code page are right, add this rule to the mapping: "
                           "fields: {%s: {%s}}",

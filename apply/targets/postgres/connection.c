@@ -1,6 +1,8 @@
 /* The connection to PostgreSQL, and what its errors mean. */
 #include "apply/targets/postgres/postgres.h"
 
+#include "apply/targets/sql.h"
+
 /* A batch joins a few thousand keys to a large table, for which only index probes are quick. A lock is waited for in
  * spells, so that a shutdown is noticed, and a frozen engine's transaction does not hold its locks for good. */
 static const char session_settings[] =
@@ -73,6 +75,12 @@ static bool execute(struct postgres_target *postgres, const char *sql, struct er
     return result != NULL;
 }
 
+static bool postgres_trial(struct target *base, enum trial action, struct error *err)
+{
+    return execute((struct postgres_target *)base,
+                   action == TRIAL_CHECK ? "SET CONSTRAINTS ALL IMMEDIATE" : sql_of_trial(action), err);
+}
+
 static bool postgres_commit(struct target *base, struct error *err)
 {
     return execute((struct postgres_target *)base, "COMMIT", err);
@@ -117,8 +125,8 @@ static void clear_array(gpointer array)
 
 struct target *postgres_target_open(const char *url, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {postgres_open_table, postgres_write, postgres_commit, postgres_read,
-                                          postgres_close};
+    static const struct target_ops ops = {postgres_open_table, postgres_write, postgres_trial,
+                                          postgres_commit,     postgres_read,  postgres_close};
     struct postgres_target *postgres = g_new0(struct postgres_target, 1);
     g_autoptr(target) handle = &postgres->base;
     postgres->base.ops = &ops;

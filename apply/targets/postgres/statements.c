@@ -47,7 +47,7 @@ static size_t columns_sent(const struct step *step)
 
 static char *build_statement(const struct step *step, const struct binding *binding)
 {
-    static const char *const verbs[] = {"INSERT INTO ", "INSERT INTO ", "UPDATE ", "DELETE FROM "};
+    static const char *const verbs[] = {"INSERT INTO ", "INSERT INTO ", "UPDATE ", "DELETE FROM ", "SELECT FROM "};
     const struct table *table = step->table;
     GString *sql = g_string_new(verbs[step->statement]);
     sql_append_name(sql, table->name);
@@ -58,12 +58,21 @@ static char *build_statement(const struct step *step, const struct binding *bind
         g_string_append(sql, " FROM ");
     } else if (step->statement == STATEMENT_DELETE) {
         g_string_append(sql, " t USING ");
+    } else if (step->statement == STATEMENT_MATCH) {
+        g_string_append(sql, " t, ");
     } else {
         append_insert(sql, step, binding);
         return g_string_free(sql, FALSE);
     }
     append_rows(sql, table, binding, columns_sent(step));
     append_match(sql, table, step->key_count);
+    for (size_t i = table->key_count; step->statement == STATEMENT_MATCH && i < table->column_count; i++) {
+        /* The type json has no equality. */
+        sql_append_each(sql, table, i, i + 1,
+                        table->columns[i].type == COLUMN_JSON ? " AND t.@::jsonb IS NOT DISTINCT FROM v.c#::jsonb"
+                                                              : " AND t.@ IS NOT DISTINCT FROM v.c#",
+                        "");
+    }
     return g_string_free(sql, FALSE);
 }
 
@@ -130,6 +139,21 @@ static PGresult *receive(struct postgres_target *postgres, struct error *err)
     return g_steal_pointer(&result);
 }
 
+/* After a failure the server skips the rest of the pipeline, with a result for each statement. Two NULLs in a row mean
+ * that no more will come. */
+static bool leave_pipeline(PGconn *connection)
+{
+    for (int nulls = 0; nulls < 2;) {
+        g_autoptr(PGresult) result = PQgetResult(connection);
+        if (PQresultStatus(result) == PGRES_PIPELINE_SYNC)
+            return PQexitPipelineMode(connection);
+        nulls = result == NULL ? nulls + 1 : 0;
+        if (PQstatus(connection) != CONNECTION_OK)
+            break;
+    }
+    return false;
+}
+
 bool postgres_write(struct target *base, struct step *steps, size_t count, size_t *done, struct error *err)
 {
     struct postgres_target *postgres = (struct postgres_target *)base;
@@ -148,15 +172,15 @@ bool postgres_write(struct target *base, struct step *steps, size_t count, size_
         if (step != NULL)
             *done = (size_t)(step - steps);
         g_autoptr(PGresult) result = receive(postgres, err);
-        if (result == NULL)
+        if (result == NULL) {
+            leave_pipeline(connection);
             return false;
+        }
         if (step != NULL)
             step->affected += g_ascii_strtoll(PQcmdTuples(result), NULL, 10);
     }
     *done = count;
-    g_autoptr(PGresult) end = PQgetResult(connection);
-    return (PQresultStatus(end) == PGRES_PIPELINE_SYNC && PQexitPipelineMode(connection)) ||
-           postgres_fail(postgres, end, err);
+    return leave_pipeline(connection) || postgres_fail(postgres, NULL, err);
 }
 
 static struct value result_value(const PGresult *result, int row, int place, const struct column *column)

@@ -124,7 +124,8 @@ Test(batch, a_hot_key_is_one_row_of_one_statement)
         row_put_integer(&cells, 1);
     row_put_text(&cells, "value");
     for (int i = 0; i < 10000; i++)
-        batch_add(changes, 0, false, &(struct row_change){ROW_UPDATE, buffer_bytes(&cells), 3});
+        batch_add(changes, 0, false,
+                  &(struct row_change){.action = ROW_UPDATE, .cells = buffer_bytes(&cells), .key_count = 3});
     struct plan plan = batch_plan(changes, false);
     cr_assert(plan.count == 1 && plan.steps[0].row_count == 1 && plan.steps[0].statement == STATEMENT_UPDATE);
     cr_assert_lt(batch_size(changes), 1000);

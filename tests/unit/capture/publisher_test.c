@@ -3,7 +3,6 @@
 
 #include "capture/capture.h"
 #include "capture/publisher.h"
-#include "capture/recover.h"
 
 enum { PARTITIONS = 3, SCRIPT_LENGTH = 400 };
 
@@ -71,7 +70,7 @@ static char *accepted(const char *topic)
     for (int i = 0; i < PARTITIONS; i++) {
         struct offsets held;
         assert_ok(queue_offsets(handle, topic, i, &held, &err) &&
-                      scan_partition(handle, topic, i, held, describe, &reading, &err),
+                      queue_scan(handle, topic, i, held, describe, &reading, &err),
                   err);
         stream_cursor_clear(&reading.cursor);
         g_string_append_c(reading.text, '|');

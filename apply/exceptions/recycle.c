@@ -1,0 +1,168 @@
+/* Applying changes that come back from an exception topic.
+ *
+ * One of our own stream is applied only while its ledger entry is open: the entry proves its commit, and any later
+ * change to its key would have closed it. One of another stream gets an entry when it comes, and is applied when its
+ * commit is found in the pipeline's uow topic. */
+#include "apply/session_parts.h"
+
+#include "base/log.h"
+
+/* A change that still cannot be applied stays open, whatever the mapping's policy. */
+static bool recycle(session *work, struct entry *entry, const struct diverted *diverted, bool singly, struct error *err)
+{
+    struct lane_input input = {.message = &diverted->change,
+                               .partition = work->owner->partition,
+                               .place = {diverted->exception.exception.commit_offset, diverted->change.change.ordinal},
+                               .unsure = true,
+                               .after_exception = true,
+                               .stale_key = buffer_bytes(&entry->stale_key)};
+    enum count counts_as;
+    enum refusal refusal = deliver_rows(work, entry->mapping, &input, singly, &counts_as, err);
+    if (refusal == REFUSAL_FAILURE)
+        return false;
+    if (refusal != REFUSAL_NONE) {
+        if (worth_reporting(++work->still_open))
+            log_warning("exception %s stays open: %s", entry->id, err->cause);
+        ledger_restate(work->ledger, entry, fault_of(refusal, err));
+        return true;
+    }
+    work->point.tallies[entry->mapping].counts[COUNT_RECYCLED]++;
+    ledger_close(work->ledger, entry, STATE_RECYCLED);
+    return true;
+}
+
+static GBytes *commit_name(const struct message *message)
+{
+    struct buffer name = {0};
+    buffer_append(&name, message->stream, STREAM_ID_LENGTH);
+    buffer_append(&name, message->unit.data, message->unit.length);
+    return g_bytes_new_take(name.data, name.length);
+}
+
+static void await_commit(session *work, const struct diverted *diverted)
+{
+    if (work->awaited == NULL)
+        work->awaited = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+                                              (GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GBytes) name = commit_name(&diverted->change);
+    if (!g_hash_table_contains(work->awaited, name))
+        g_hash_table_insert(work->awaited, g_bytes_ref(name),
+                            g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref));
+    g_ptr_array_add(g_hash_table_lookup(work->awaited, name),
+                    g_bytes_new(diverted->encoded.data, diverted->encoded.length));
+    work->commits_read = 0;
+}
+
+/* Its mapping's index, or -1 if this pipeline has none of that name and source. */
+static int mapping_of(const session *work, const struct diverted *diverted)
+{
+    int mapping = ledger_mapping_named(work->ledger, diverted->exception.exception.mapping);
+    return mapping >= 0 &&
+                   bytes_equal(bytes_of_text(work->lanes[mapping].mapping->source), diverted->change.change.source)
+               ? mapping
+               : -1;
+}
+
+bool take_recycled(session *work, struct bytes encoded, struct error *err)
+{
+    struct diverted diverted;
+    if (!diverted_decode(&diverted, encoded, err))
+        return false;
+    int mapping = mapping_of(work, &diverted);
+    if (mapping < 0) {
+        if (worth_reporting(++work->point.unmapped))
+            log_warning("a recycled change is left out: this pipeline has no mapping \"%.*s\" of %.*s",
+                        BYTES_FORMAT(diverted.exception.exception.mapping),
+                        BYTES_FORMAT(diverted.change.change.source));
+        return true;
+    }
+    const struct stream_cursor *cursor = &work->point.cursor;
+    bool foreign = !cursor->identified || memcmp(cursor->stream, diverted.change.stream, STREAM_ID_LENGTH) != 0;
+    struct entry *entry = ledger_find_own(work->ledger, (size_t)mapping, &diverted, foreign);
+    if (entry == NULL && foreign && ledger_is_news(work->ledger, (size_t)mapping, &diverted))
+        entry = ledger_add(work->ledger, (size_t)mapping, &diverted, "replayed", (struct bytes){0}, true);
+    if (entry == NULL || entry->dismissed_at != 0)
+        return true;
+    if (foreign) {
+        await_commit(work, &diverted);
+        return true;
+    }
+    bool singly = search_covers_offset(work->search, work->place.commit_offset);
+    if (!singly)
+        session_note_change(work);
+    return recycle(work, entry, &diverted, singly, err);
+}
+
+bool restore_ledger(session *work, struct error *err)
+{
+    bool exists;
+    struct ledger_row key = ledger_key(work->ledger, NULL);
+    if (!ledger_table_open(work->target, true, &exists, err) ||
+        !ledger_table_read(work->target, LEDGER_LIVING, &key, ledger_table(LEDGER_LIVING)->key_count, ledger_restore,
+                           work->ledger, err))
+        return false;
+    g_autoptr(GPtrArray) foreign = ledger_open_foreign(work->ledger);
+    for (guint i = 0; i < foreign->len; i++) {
+        g_auto(buffer) message = {0};
+        struct diverted diverted;
+        key = ledger_key(work->ledger, ((const struct entry *)foreign->pdata[i])->id);
+        if (!ledger_table_read_message(work->target, &key, &message, err) ||
+            !diverted_decode(&diverted, buffer_bytes(&message), err))
+            return false;
+        await_commit(work, &diverted);
+    }
+    return true;
+}
+
+size_t session_awaited_commits(const session *work)
+{
+    return work->awaited != NULL ? g_hash_table_size(work->awaited) : 0;
+}
+
+static bool take_commit(void *context, const struct queue_record *record, struct error *err)
+{
+    session *work = context;
+    struct message marker;
+    if (!message_decode(record->value, &marker, err))
+        return false;
+    if (marker.kind != MESSAGE_MARKER || marker.marker.outcome != OUTCOME_COMMIT)
+        return true;
+    g_autoptr(GBytes) name = commit_name(&marker);
+    const GPtrArray *messages = g_hash_table_lookup(work->awaited, name);
+    for (guint i = 0; messages != NULL && i < messages->len; i++) {
+        struct diverted diverted;
+        if (!diverted_decode(
+                &diverted,
+                (struct bytes){g_bytes_get_data(messages->pdata[i], NULL), g_bytes_get_size(messages->pdata[i])}, err))
+            return false;
+        int mapping = mapping_of(work, &diverted);
+        struct entry *entry = mapping >= 0 ? ledger_find_own(work->ledger, (size_t)mapping, &diverted, true) : NULL;
+        /* No offset of the CDC topic stands for this change, so a search could not find it: it is tried alone. */
+        if (entry != NULL && !recycle(work, entry, &diverted, true, err))
+            return false;
+        work->submitted_offset = -1;
+    }
+    g_hash_table_remove(work->awaited, name);
+    return true;
+}
+
+bool session_read_commits(session *work, queue *handle, struct error *err)
+{
+    const char *topic = work->settings->uow_topic;
+    int partitions = 0;
+    struct offsets held;
+    if (session_awaited_commits(work) == 0)
+        return true;
+    if (!queue_count_partitions(handle, topic, &partitions, err))
+        return false;
+    if (work->owner->partition >= partitions)
+        return true;
+    if (!queue_offsets(handle, topic, work->owner->partition, &held, err))
+        return false;
+    held.first = CLAMP(work->commits_read, held.first, held.end);
+    work->commits_read = held.end;
+    work->checks_at_once = true;
+    bool read = queue_scan(handle, topic, work->owner->partition, held, take_commit, work, err);
+    work->checks_at_once = false;
+    return read;
+}
