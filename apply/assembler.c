@@ -301,13 +301,26 @@ static void evict(gpointer id, gpointer unit, gpointer units)
     release_held(units, unit);
 }
 
+static void drop_chunks(const assembler *units, const struct unit *unit)
+{
+    for (int64_t chunk = 0; unit->saved && chunk <= unit->chunks; chunk++)
+        units->hooks.store(units->hooks.context, unit->id, chunk, (struct bytes){0});
+}
+
+void assembler_drop_saved(assembler *units)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, units->open);
+    for (gpointer unit; g_hash_table_iter_next(&each, NULL, &unit);)
+        drop_chunks(units, unit);
+    for (guint i = 0; i < units->ended->len; i++)
+        drop_chunks(units, units->ended->pdata[i]);
+}
+
 void assembler_save(assembler *units, size_t keep)
 {
-    for (guint i = 0; i < units->ended->len; i++) {
-        const struct unit *unit = units->ended->pdata[i];
-        for (int64_t chunk = 0; chunk <= unit->chunks; chunk++)
-            units->hooks.store(units->hooks.context, unit->id, chunk, (struct bytes){0});
-    }
+    for (guint i = 0; i < units->ended->len; i++)
+        drop_chunks(units, units->ended->pdata[i]);
     g_ptr_array_set_size(units->ended, 0);
     g_auto(buffer) header = {0};
     for (GList *link; (link = g_queue_pop_head_link(&units->unsaved)) != NULL;)

@@ -46,5 +46,8 @@ bool assembler_add(assembler *units, const struct message *message, struct bytes
 /* Stores what has changed since the last save, and then lets go of saved chunks if it holds more than `keep` bytes. */
 void assembler_save(assembler *units, size_t keep);
 
+/* Drops every chunk that it has stored. Then only free it. */
+void assembler_drop_saved(assembler *units);
+
 size_t assembler_size(const assembler *units); /* bytes of messages held */
 size_t assembler_count(const assembler *units);

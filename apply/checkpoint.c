@@ -4,7 +4,17 @@
 
 const char *const count_names[COUNT_KINDS] = {"inserted",   "updated",   "deleted",  "rolled_back", "filtered",
                                               "superseded", "skipped",   "diverted", "spilled",     "discarded",
-                                              "parked",     "conflicts", "mended",   "recycled"};
+                                              "parked",     "conflicts", "mended",   "recycled",    "loaded"};
+
+/* A tally's other numbers. Like its counts, they are stored unless they are 0. */
+static const struct {
+    const char *name;
+    size_t offset;
+} tally_numbers[] = {
+    {"pressure", offsetof(struct tally, pressure)},     {"complete_from", offsetof(struct tally, complete_from)},
+    {"last_ended", offsetof(struct tally, last_ended)}, {"as_of", offsetof(struct tally, window.as_of)},
+    {"until", offsetof(struct tally, window.until)},    {"loaded_at", offsetof(struct tally, loaded_at)},
+};
 
 bool tally_needs_load(struct tally *tally, const char *reason)
 {
@@ -33,6 +43,16 @@ static bool check_version(const json_t *saved, struct error *err)
     return error_set_hint(err, "Upgrade to the release that wrote it.");
 }
 
+static void tally_from_json(struct tally *tally, const json_t *saved)
+{
+    for (int count = 0; count < COUNT_KINDS; count++)
+        tally->counts[count] = json_member_integer(saved, count_names[count]);
+    for (size_t i = 0; i < G_N_ELEMENTS(tally_numbers); i++)
+        G_STRUCT_MEMBER(int64_t, tally, tally_numbers[i].offset) = json_member_integer(saved, tally_numbers[i].name);
+    tally->needs_load = g_strdup(json_string_value(json_object_get(saved, "needs_load")));
+    g_strlcpy(tally->load_id, json_member_text(saved, "load_id"), sizeof tally->load_id);
+}
+
 bool checkpoint_read(struct checkpoint *point, struct bytes text, const char *const *names, size_t mapping_count,
                      struct error *err)
 {
@@ -48,14 +68,17 @@ bool checkpoint_read(struct checkpoint *point, struct bytes text, const char *co
     point->last_commit_offset = json_member_integer(saved, "last_commit_offset");
     point->last_commit_time = json_member_integer(saved, "last_commit_time");
     point->unmapped = json_member_integer(saved, "unmapped");
+    point->last_marker_time = json_member_integer(saved, "last_marker_time");
+    point->open_gap = g_strdup(json_string_value(json_object_get(saved, "open_gap")));
+    if (strlen(json_member_text(saved, "load_stream")) == STREAM_ID_LENGTH)
+        point->load_stream = g_strdup(json_member_text(saved, "load_stream"));
     for (size_t i = 0; i < mapping_count; i++) {
         const json_t *tally = json_object_get(json_object_get(saved, "mappings"), names[i]);
-        for (int count = 0; count < COUNT_KINDS; count++)
-            point->tallies[i].counts[count] = json_member_integer(tally, count_names[count]);
-        point->tallies[i].pressure = json_member_integer(tally, "pressure");
-        point->tallies[i].needs_load = g_strdup(json_string_value(json_object_get(tally, "needs_load")));
-        if (tally == NULL && point->last_commit_offset > 0)
+        tally_from_json(&point->tallies[i], tally);
+        if (tally == NULL && point->last_marker_time > 0) {
             tally_needs_load(&point->tallies[i], "it was added after changes had been applied");
+            point->tallies[i].last_ended = point->last_marker_time;
+        }
     }
     return true;
 }
@@ -66,18 +89,25 @@ void checkpoint_clear(struct checkpoint *point)
     for (size_t i = 0; i < point->mapping_count; i++)
         g_free(point->tallies[i].needs_load);
     g_free(point->tallies);
+    g_free(point->open_gap);
+    g_free(point->load_stream);
     *point = (struct checkpoint){0};
+}
+
+static void set_unless_zero(json_t *object, const char *name, int64_t value)
+{
+    if (value != 0)
+        json_object_set_new_nocheck(object, name, json_integer(value));
 }
 
 static json_t *tally_to_json(const struct tally *tally)
 {
-    json_t *saved = json_pack("{ss*}", "needs_load", tally->needs_load);
-    if (tally->pressure != 0)
-        json_object_set_new(saved, "pressure", json_integer(tally->pressure));
-    for (int count = 0; count < COUNT_KINDS; count++) {
-        if (tally->counts[count] != 0)
-            json_object_set_new_nocheck(saved, count_names[count], json_integer(tally->counts[count]));
-    }
+    json_t *saved = json_pack("{ss* ss*}", "needs_load", tally->needs_load, "load_id",
+                              *tally->load_id != '\0' ? tally->load_id : NULL);
+    for (int count = 0; count < COUNT_KINDS; count++)
+        set_unless_zero(saved, count_names[count], tally->counts[count]);
+    for (size_t i = 0; i < G_N_ELEMENTS(tally_numbers); i++)
+        set_unless_zero(saved, tally_numbers[i].name, G_STRUCT_MEMBER(int64_t, tally, tally_numbers[i].offset));
     return saved;
 }
 
@@ -86,14 +116,30 @@ json_t *checkpoint_to_json(const struct checkpoint *point)
     json_t *mappings = json_object();
     for (size_t i = 0; i < point->mapping_count; i++)
         json_object_set_new(mappings, point->names[i], tally_to_json(&point->tallies[i]));
-    return json_pack("{si so si sI sI sI so}", "version", CHECKPOINT_VERSION, "cursor",
+    return json_pack("{si so si sI sI sI sI ss* ss* so}", "version", CHECKPOINT_VERSION, "cursor",
                      stream_cursor_to_json(&point->cursor), "partitions", point->partitions, "last_commit_offset",
                      (json_int_t)point->last_commit_offset, "last_commit_time", (json_int_t)point->last_commit_time,
-                     "unmapped", (json_int_t)point->unmapped, "mappings", mappings);
+                     "unmapped", (json_int_t)point->unmapped, "last_marker_time", (json_int_t)point->last_marker_time,
+                     "open_gap", point->open_gap, "load_stream", point->load_stream, "mappings", mappings);
 }
 
 void checkpoint_json_count(json_t *point, const char *mapping, enum count count, int64_t more)
 {
     json_t *tally = json_object_get(json_object_get(point, "mappings"), mapping);
     json_object_set_new(tally, count_names[count], json_integer(json_member_integer(tally, count_names[count]) + more));
+}
+
+const char *checkpoint_load_stream(struct checkpoint *point)
+{
+    if (point->load_stream == NULL)
+        point->load_stream = g_strdup_printf("%08x%08x", g_random_int(), g_random_int());
+    return point->load_stream;
+}
+
+const char **mapping_names(struct mapping *const *mappings, size_t count)
+{
+    const char **names = g_new(const char *, count);
+    for (size_t i = 0; i < count; i++)
+        names[i] = mappings[i]->name;
+    return names;
 }

@@ -1,6 +1,10 @@
 /* How far one partition has been applied, and what became of its changes. Stored as JSON in the target. Pure. */
 #pragma once
+#include "apply/load/window.h"
 #include "queue/stream.h"
+#include "schema/mapping.h"
+
+#define LOAD_ID_LENGTH 63
 
 enum count {
     /* Each change to a mapping's source ends up in one of these. */
@@ -19,22 +23,32 @@ enum count {
     COUNT_CONFLICTS,
     COUNT_MENDED,
     COUNT_RECYCLED,
+    COUNT_LOADED,
     COUNT_KINDS,
 };
 extern const char *const count_names[COUNT_KINDS];
 
 struct tally {
     int64_t counts[COUNT_KINDS];
-    int64_t pressure; /* how near its rate of exceptions is to the limit */
-    char *needs_load; /* why the table may differ from its source; NULL while nothing says so */
+    int64_t pressure;      /* how near its rate of exceptions is to the limit */
+    char *needs_load;      /* why the table may differ from its source; NULL while nothing says so */
+    int64_t complete_from; /* the queue lacks some of its changes before this time */
+    int64_t last_ended;    /* when the source settled the latest change that came to it */
+    /* Of its last load: */
+    struct window window;
+    int64_t loaded_at;
+    char load_id[LOAD_ID_LENGTH + 1];
 };
 
 typedef struct checkpoint {
     struct stream_cursor cursor;
     int partitions;
     int64_t last_commit_offset, last_commit_time; /* 0 before the first */
-    int64_t unmapped;                             /* committed changes that no mapping wanted */
-    const char *const *names;                     /* of the mappings; borrowed */
+    int64_t last_marker_time;
+    char *open_gap;           /* a loss whose end is not known yet; or NULL */
+    char *load_stream;        /* the stream id of the exceptions that loads made here; or NULL */
+    int64_t unmapped;         /* committed changes that no mapping wanted */
+    const char *const *names; /* of the mappings; borrowed */
     struct tally *tallies;
     size_t mapping_count;
 } checkpoint;
@@ -53,3 +67,9 @@ void checkpoint_json_count(json_t *point, const char *mapping, enum count count,
 /* The first reason stands. True if this is it. */
 bool tally_needs_load(struct tally *tally, const char *reason);
 int64_t tally_applied(const struct tally *tally);
+
+/* Makes `load_stream` if there is none yet. */
+const char *checkpoint_load_stream(struct checkpoint *point);
+
+/* An array that borrows the names. The caller frees it. */
+const char **mapping_names(struct mapping *const *mappings, size_t count);

@@ -2,6 +2,8 @@
  * applied, does what the mapping's policy says. */
 #include "apply/session_parts.h"
 
+#include <xxhash.h>
+
 #include "base/log.h"
 #include "base/shutdown.h"
 
@@ -49,7 +51,7 @@ static bool add_place(const session *work, size_t mapping, const struct message 
     g_autofree char *position = position_describe(&message->position);
     error_add_context(err, "in mapping \"%s\", at the %s of %.*s key X'%s'", work->names[mapping],
                       operation_name(message->change.operation), BYTES_FORMAT(message->change.source), key);
-    return error_add_context(err, "logged in %s, by unit %.*s", position, BYTES_FORMAT(message->unit));
+    return error_add_context(err, "from %s, unit %.*s", position, BYTES_FORMAT(message->unit));
 }
 
 static bool refuse(session *work, size_t mapping, const struct ended_change *ended, enum refusal refusal,
@@ -65,33 +67,40 @@ static bool refuse(session *work, size_t mapping, const struct ended_change *end
     if (policy->on_conflict != ON_CONFLICT_ADAPTIVE)
         return policy->on_conflict == ON_CONFLICT_EXCEPTION && divert_change(work, mapping, ended, refusal, err);
     if (worth_reporting(++counts[COUNT_SKIPPED]))
-        log_warning("skipped change %" G_GINT64_FORMAT " of mapping \"%s\": %s", counts[COUNT_SKIPPED], policy->name,
-                    err->cause);
+        log_warning("skipped a change to mapping \"%s\" (%" G_GINT64_FORMAT " so far): %s", policy->name,
+                    counts[COUNT_SKIPPED], err->cause);
     return true;
 }
 
-static struct lane_input input_of(const session *work, const struct ended_change *ended)
+static bool goes_singly(const session *work)
 {
-    return (struct lane_input){
-        .message = &ended->message, .partition = work->owner->partition, .place = work->place, .unsure = ended->unsure};
+    return search_covers_change(work->search, work->place);
 }
 
-static bool apply_to(session *work, size_t mapping, const struct ended_change *ended, struct error *err)
+/* Applies a change, which supersedes any exception of its key. */
+static enum refusal supersede(session *work, size_t mapping, const struct message *message, bool unsure, bool singly,
+                              enum count *counts_as, struct error *err)
 {
-    const struct change *change = &ended->message.change;
-    struct entry *entry = ledger_find(work->ledger, mapping, change);
-    struct lane_input input = input_of(work, ended);
+    struct entry *entry = ledger_find(work->ledger, mapping, &message->change);
+    struct lane_input input = {
+        .message = message, .partition = work->owner->partition, .place = work->place, .unsure = unsure};
     if (entry != NULL) {
         input.unsure = input.after_exception = true;
         input.stale_key = buffer_bytes(&entry->stale_key);
     }
+    enum refusal refusal = deliver_rows(work, mapping, &input, singly, counts_as, err);
+    if (refusal == REFUSAL_NONE && entry != NULL)
+        ledger_close(work->ledger, entry, STATE_SUPERSEDED);
+    return refusal;
+}
+
+bool deliver_committed(session *work, size_t mapping, const struct ended_change *ended, bool unsure, bool singly,
+                       struct error *err)
+{
     enum count counts_as = COUNT_FILTERED;
-    enum refusal refusal =
-        deliver_rows(work, mapping, &input, search_covers_change(work->search, work->place), &counts_as, err);
+    enum refusal refusal = supersede(work, mapping, &ended->message, unsure, singly, &counts_as, err);
     if (refusal != REFUSAL_NONE)
         return refuse(work, mapping, ended, refusal, err) || add_place(work, mapping, &ended->message, err);
-    if (entry != NULL)
-        ledger_close(work->ledger, entry, STATE_SUPERSEDED);
     struct tally *tally = &work->point.tallies[mapping];
     tally->counts[counts_as]++;
     if (tally->pressure > 0 && (counts_as == COUNT_INSERTED || counts_as == COUNT_UPDATED))
@@ -99,80 +108,143 @@ static bool apply_to(session *work, size_t mapping, const struct ended_change *e
     return true;
 }
 
+static bool spoil(session *work, size_t mapping, const struct ended_change *ended, const char *how, struct error *err)
+{
+    g_autofree char *reason = g_strdup_printf("unit %.*s %s", BYTES_FORMAT(ended->message.unit), how);
+    return session_needs_load(work, mapping, reason, err);
+}
+
+static bool spoil_by_operator(session *work, size_t mapping, const struct ended_change *ended, struct error *err)
+{
+    return spoil(work, mapping, ended,
+                 ended->fate == FATE_TANGLED ? "was committed by an operator after later changes to the same hierarchy"
+                                             : "was committed by an operator, and then rolled back by its log",
+                 err);
+}
+
+static bool spoil_by_rollback(session *work, size_t mapping, const struct ended_change *ended, struct error *err)
+{
+    return spoil(work, mapping, ended,
+                 "rolled back while the loaded copy was taken, and its log does not say what to put back; \"ironwake "
+                 "verify\" tells whether the copy caught it",
+                 err);
+}
+
+/* Undoing newest first leaves each key with the before image of its oldest change, so that one alone is put back. */
+static bool restore(session *work, size_t mapping, const struct ended_change *ended, struct error *err)
+{
+    const struct bytes key = ended->message.change.key;
+    struct message undo;
+    enum count counts_as;
+    if (work->lanes[mapping].mapping->identity == IDENTITY_NONE)
+        return spoil_by_rollback(work, mapping, ended, err);
+    if (!g_hash_table_add(work->restored, GSIZE_TO_POINTER(XXH3_64bits_withSeed(key.data, key.length, mapping))))
+        return true;
+    if (!window_invert(&ended->message, &undo))
+        return spoil_by_rollback(work, mapping, ended, err);
+    enum refusal refusal = supersede(work, mapping, &undo, true, goes_singly(work), &counts_as, err);
+    /* A record that could not be inserted is not in the table. */
+    if (refusal == REFUSAL_NONE || (refusal == REFUSAL_INVALID && change_removes(&undo.change)))
+        return true;
+    return refusal != REFUSAL_FAILURE && spoil_by_rollback(work, mapping, ended, err);
+}
+
+/* Also notes the change's time, by which a load tells whether it would undo something. */
+static enum window_verdict judge_window(session *work, size_t mapping, const struct ended_change *ended)
+{
+    struct tally *tally = &work->point.tallies[mapping];
+    tally->last_ended = MAX(tally->last_ended, window_end_of(ended, work->marker));
+    return window_judge(tally->window, ended, work->marker);
+}
+
+static bool deliver_to_own(session *work, size_t mapping, const struct ended_change *ended, struct error *err)
+{
+    int64_t *counts = work->point.tallies[mapping].counts;
+    enum window_verdict verdict = judge_window(work, mapping, ended);
+    counts[COUNT_ROLLED_BACK] += (ended->fate == FATE_ROLLED_BACK) - ended->revived;
+    counts[COUNT_SUPERSEDED] += ended->fate == FATE_SUPERSEDED || ended->fate == FATE_TANGLED ||
+                                (ended->fate == FATE_COMMITTED && verdict == WINDOW_BEFORE);
+    if (verdict == WINDOW_BEFORE)
+        return true;
+    switch (ended->fate) {
+    case FATE_COMMITTED:
+        return deliver_committed(work, mapping, ended, ended->unsure || verdict == WINDOW_UPSERT, goes_singly(work),
+                                 err);
+    case FATE_ROLLED_BACK:
+        return verdict != WINDOW_RESTORE || restore(work, mapping, ended, err);
+    case FATE_SUPERSEDED:
+        return true;
+    default:
+        return spoil_by_operator(work, mapping, ended, err);
+    }
+}
+
 /* A sweep is never diverted: recycled later, it would take rows that are newer than it. */
 static bool sweep(session *work, const struct stop *stop, const struct ended_change *ended, struct error *err)
 {
     struct effect effect;
-    struct lane_input input = input_of(work, ended);
-    bool valid = lane_translate_sweep(&work->lanes[stop->mapping], stop->level, &input, &effect, err);
+    struct lane_input input = {.message = &ended->message, .partition = work->owner->partition, .place = work->place};
     ledger_sweep(work->ledger, stop->mapping, ended->message.change.key);
     /* No row can lie under a key that is not valid. Whether that stops the engine is for the parent's own mapping. */
-    if (!valid)
+    if (!lane_translate_sweep(&work->lanes[stop->mapping], stop->level, &input, &effect, err))
         return true;
-    return add_rows(work, stop->mapping, &effect, search_covers_change(work->search, work->place), err) ==
-               REFUSAL_NONE ||
+    return add_rows(work, stop->mapping, &effect, goes_singly(work), err) == REFUSAL_NONE ||
            add_place(work, stop->mapping, &ended->message, err);
 }
 
-static const struct stop *stop_at(const GArray *stops, guint index)
+static bool deliver_to_descendant(session *work, const struct stop *stop, const struct ended_change *ended,
+                                  struct error *err)
 {
-    return &g_array_index(stops, struct stop, index);
+    const struct mapping *mapping = work->lanes[stop->mapping].mapping;
+    enum window_verdict verdict = judge_window(work, stop->mapping, ended);
+    if (verdict == WINDOW_BEFORE || ended->fate == FATE_SUPERSEDED)
+        return true;
+    if (ended->fate == FATE_COMMITTED)
+        return sweep(work, stop, ended, err);
+    if (ended->fate != FATE_ROLLED_BACK)
+        return spoil_by_operator(work, stop->mapping, ended, err);
+    return verdict != WINDOW_RESTORE || mapping->logs_cascades || spoil_by_rollback(work, stop->mapping, ended, err);
 }
 
-static bool apply_change(session *work, const struct route *route, const struct ended_change *ended, struct error *err)
+/* A large unit is written in parts. */
+static bool make_room(session *work, struct error *err)
 {
-    if (session_batch_reaches(work, 5)) {
-        if (!session_write_part(work, err))
-            return false;
-        if (shutdown_requested())
-            return error_set(err, ERROR_OUTAGE, "stopped in the middle of a large unit");
-    }
-    if (!search_covers_change(work->search, work->place))
-        session_note_change(work);
-    for (guint i = change_removes(&ended->message.change) ? route->descendants->len : 0; i-- > 0;) {
-        if (!sweep(work, stop_at(route->descendants, i), ended, err))
-            return false;
-    }
-    for (guint i = 0; i < route->own->len; i++) {
-        if (!apply_to(work, stop_at(route->own, i)->mapping, ended, err))
-            return false;
-    }
-    return true;
+    if (!session_batch_reaches(work, 5))
+        return true;
+    return session_write_part(work, err) &&
+           (!shutdown_requested() || error_set(err, ERROR_OUTAGE, "stopped in the middle of a large unit"));
 }
 
-static bool spoil(session *work, const struct route *route, const struct ended_change *ended, struct error *err)
+static bool is_wanted(const session *work, const struct stop *stop)
 {
-    g_autofree char *reason = g_strdup_printf(
-        ended->fate == FATE_TANGLED ? "unit %.*s was committed by an operator after later changes to the same hierarchy"
-                                    : "unit %.*s was committed by an operator, and then rolled back by its log",
-        BYTES_FORMAT(ended->message.unit));
-    /* A table is strict or lenient for a whole batch. */
-    if (work->filled.changes > 0 && !session_write_part(work, err))
-        return false;
-    for (guint i = 0; i < route->own->len; i++)
-        session_needs_load(work, stop_at(route->own, i)->mapping, reason);
-    for (guint i = 0; change_removes(&ended->message.change) && i < route->descendants->len; i++)
-        session_needs_load(work, stop_at(route->descendants, i)->mapping, reason);
-    return true;
+    return work->wanted == NULL || work->wanted[stop->mapping];
 }
 
 bool deliver_change(void *context, const struct ended_change *change, struct error *err)
 {
     session *work = context;
+    bool removes = change_removes(&change->message.change);
     const struct route *route = work->last_route;
     if (route == NULL || !bytes_equal(route->source, change->message.change.source))
         route = work->last_route = g_hash_table_lookup(work->routes, &change->message.change.source);
-    if (route == NULL || (route->own->len == 0 && !change_removes(&change->message.change))) {
-        work->point.unmapped += change->fate == FATE_COMMITTED;
+    if (route == NULL || (route->own->len == 0 && !removes)) {
+        work->point.unmapped += change->fate == FATE_COMMITTED && work->wanted == NULL;
         return true;
     }
     work->place.ordinal = change->message.change.ordinal;
-    for (guint i = 0; (change->fate != FATE_COMMITTED || change->revived) && i < route->own->len; i++) {
-        int64_t *counts = work->point.tallies[stop_at(route->own, i)->mapping].counts;
-        counts[COUNT_ROLLED_BACK] += (change->fate == FATE_ROLLED_BACK) - change->revived;
-        counts[COUNT_SUPERSEDED] += change->fate == FATE_SUPERSEDED || change->fate == FATE_TANGLED;
+    if (!make_room(work, err))
+        return false;
+    if (!goes_singly(work))
+        session_note_change(work);
+    for (guint i = removes ? route->descendants->len : 0; i-- > 0;) {
+        const struct stop *stop = &g_array_index(route->descendants, struct stop, i);
+        if (is_wanted(work, stop) && !deliver_to_descendant(work, stop, change, err))
+            return false;
     }
-    if (change->fate == FATE_TANGLED || change->fate == FATE_MISJUDGED)
-        return spoil(work, route, change, err);
-    return change->fate != FATE_COMMITTED || apply_change(work, route, change, err);
+    for (guint i = 0; i < route->own->len; i++) {
+        const struct stop *stop = &g_array_index(route->own, struct stop, i);
+        if (is_wanted(work, stop) && !deliver_to_own(work, stop->mapping, change, err))
+            return false;
+    }
+    return true;
 }

@@ -124,25 +124,35 @@ static bool drain(struct engine *engine, session *work, queue_reader *reader, st
     return finish(engine, work, err);
 }
 
-enum attempt { ATTEMPT_DONE, ATTEMPT_AGAIN, ATTEMPT_FAILED };
+enum attempt { ATTEMPT_DONE, ATTEMPT_AGAIN, ATTEMPT_OUTAGE, ATTEMPT_FAILED };
 
-static enum attempt after_failure(struct engine *engine, struct error *err)
+static session *take_over(struct engine *engine, struct target *handle, struct error *err)
 {
-    if (outage_wait(&engine->outage, err))
-        return ATTEMPT_AGAIN;
-    return err->kind == ERROR_OUTAGE && shutdown_requested() ? ATTEMPT_DONE : ATTEMPT_FAILED;
+    g_auto(buffer) saved = {0};
+    bool exists;
+    if (!state_open(handle, true, &exists, err) || !state_take_over(handle, &engine->owner, &saved, err))
+        return NULL;
+    session *work = session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
+    for (size_t i = 0; work != NULL && engine->applied_before < 0 && engine->owner.partition == 0 &&
+                       i < engine->settings->mapping_count;
+         i++) {
+        const struct checkpoint *point = session_checkpoint(work);
+        if (point->tallies[i].needs_load != NULL)
+            log_info("mapping \"%s\" takes each change as an upsert until it is loaded: %s", point->names[i],
+                     point->tallies[i].needs_load);
+    }
+    return work;
 }
 
 static enum attempt attempt(struct engine *engine, bool first, struct error *err)
 {
-    struct target *handle = target_open(engine->settings->target, true, err);
+    g_autoptr(target) handle = target_open(engine->settings->target, true, err);
     /* A target that was never reached is more likely misnamed than down. */
-    if (handle == NULL && first)
-        return ATTEMPT_FAILED;
-    g_autoptr(session) work =
-        handle != NULL ? session_open(engine->settings, handle, &engine->owner, &engine->search, err) : NULL;
+    if (handle == NULL)
+        return first || err->kind != ERROR_OUTAGE ? ATTEMPT_FAILED : ATTEMPT_OUTAGE;
+    g_autoptr(session) work = take_over(engine, handle, err);
     if (work == NULL)
-        return after_failure(engine, err);
+        return err->kind == ERROR_OUTAGE ? ATTEMPT_OUTAGE : ATTEMPT_FAILED;
     g_autoptr(queue_reader) reader = queue_reader_open(engine->queue, engine->settings->topic, engine->owner.partition,
                                                        session_checkpoint(work)->cursor.next_offset, err);
     if (reader == NULL)
@@ -152,11 +162,9 @@ static enum attempt attempt(struct engine *engine, bool first, struct error *err
     show_progress(engine, work, reader);
     if (drained)
         return ATTEMPT_DONE;
-    struct stretch suspects = session_suspects(work);
-    g_clear_pointer(&work, session_close);
     if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
-        return after_failure(engine, err);
-    return search_narrow(&engine->search, suspects) ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
+        return err->kind == ERROR_OUTAGE ? ATTEMPT_OUTAGE : ATTEMPT_FAILED;
+    return search_narrow(&engine->search, session_suspects(work)) ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
 }
 
 /* The exception topic is made at the start, so that it can be watched and copied before it has anything. */
@@ -188,8 +196,11 @@ bool engine_run(const struct apply_settings *settings, int partition, struct eng
                             .end = NO_END,
                             .applied_before = -1,
                             .shown_offset = -1};
-    enum attempt outcome = ATTEMPT_AGAIN;
-    for (bool first = true; outcome == ATTEMPT_AGAIN; first = false)
-        outcome = attempt(&engine, first, err);
-    return outcome == ATTEMPT_DONE;
+    for (bool first = true;; first = false) {
+        enum attempt outcome = attempt(&engine, first, err);
+        if (outcome == ATTEMPT_DONE || outcome == ATTEMPT_FAILED)
+            return outcome == ATTEMPT_DONE;
+        if (outcome == ATTEMPT_OUTAGE && !outage_wait(&engine.outage, err))
+            return shutdown_requested();
+    }
 }

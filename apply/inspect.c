@@ -14,7 +14,7 @@ bool apply_check(const struct target_settings *settings, struct mapping *const *
     for (size_t i = 0; fits && i < mapping_count; i++) {
         struct lane lane;
         enum table_state state;
-        fits = lane_init(&lane, mappings[i], err) &&
+        fits = lane_init(&lane, mappings[i], settings, err) &&
                (mappings[i]->address_unknown || handle->ops->open_table(handle, &lane.table, false, &state, err));
         lane_clear(&lane);
     }
@@ -104,9 +104,7 @@ json_t *apply_report(const struct apply_settings *settings, queue *handle, struc
     if (database == NULL || !state_open(database, false, &seen.has_state, err) ||
         !queue_count_partitions(handle, settings->topic, &seen.topic_partitions, err))
         return NULL;
-    g_autofree const char **names = g_new(const char *, settings->mapping_count);
-    for (size_t i = 0; i < settings->mapping_count; i++)
-        names[i] = settings->mappings[i]->name;
+    g_autofree const char **names = mapping_names(settings->mappings, settings->mapping_count);
     g_autoptr(json_t) report = checkpoint_read(&seen.total, (struct bytes){0}, names, settings->mapping_count, err)
                                    ? inspect(&seen, err)
                                    : NULL;

@@ -38,11 +38,34 @@ static void lay_out_keyed(struct lane *lane)
         lane->table.prefixes[lane->table.prefix_count++] = mapping->levels[level].key_columns;
 }
 
-bool lane_init(struct lane *lane, const struct mapping *mapping, struct error *err)
+/* A column for each level's part of the key, so that an ancestor's delete is one by a prefix, and then the record. */
+static bool lay_out_records(struct lane *lane, struct error *err)
+{
+    static char *const names[MOST_PREFIXES + 1] = {"key_1",  "key_2",  "key_3",  "key_4",  "key_5",
+                                                   "key_6",  "key_7",  "key_8",  "key_9",  "key_10",
+                                                   "key_11", "key_12", "key_13", "key_14", "key_15"};
+    size_t levels = MAX(lane->mapping->level_count, 1);
+    if (lane->mapping->identity == IDENTITY_NONE) {
+        error_set(err, ERROR_CONFIG, "a records: target cannot hold mapping \"%s\", whose segments have no unique key",
+                  lane->mapping->name);
+        return error_set_hint(err, "Send it to PostgreSQL or SQLite, where it gets a history table.");
+    }
+    for (size_t i = 0; i <= levels; i++)
+        lane->columns[i] = (struct column)BYTES_COLUMN(i < levels ? names[i] : "record");
+    for (size_t i = 1; i < levels; i++)
+        lane->table.prefixes[lane->table.prefix_count++] = i;
+    lane->table.key_count = levels;
+    lane->table.column_count = levels + 1;
+    return true;
+}
+
+bool lane_init(struct lane *lane, const struct mapping *mapping, const struct target_settings *where,
+               struct error *err)
 {
     *lane = (struct lane){
         .mapping = mapping,
-        .columns = g_new(struct column, mapping->column_count + G_N_ELEMENTS(history_columns)),
+        .keeps_records = where->kind == TARGET_RECORDS,
+        .columns = g_new(struct column, mapping->column_count + G_N_ELEMENTS(history_columns) + mapping->level_count),
         .declared = g_new(size_t, mapping->column_count),
         .origin = g_new(size_t, mapping->column_count),
         .values = g_new(struct value, mapping->column_count),
@@ -51,10 +74,10 @@ bool lane_init(struct lane *lane, const struct mapping *mapping, struct error *e
                                  .columns = lane->columns,
                                  .column_count = mapping->column_count,
                                  .key_count = mapping->key_count};
-    if (mapping->identity == IDENTITY_NONE)
-        lay_out_history(lane);
-    else
-        lay_out_keyed(lane);
+    if (lane->keeps_records && !lay_out_records(lane, err))
+        return false;
+    if (!lane->keeps_records)
+        (mapping->identity == IDENTITY_NONE ? lay_out_history : lay_out_keyed)(lane);
     lane->decoder = mapping_decoder_new(mapping, err);
     return lane->decoder != NULL;
 }
@@ -73,7 +96,7 @@ void lane_clear(struct lane *lane)
 
 bool lane_fit(struct lane *lane, const struct change *change, struct error *err)
 {
-    if (lane->mapping->identity != IDENTITY_ADDRESS)
+    if (lane->mapping->identity != IDENTITY_ADDRESS || lane->keeps_records)
         return true;
     if (change->organization == ORGANIZATION_KSDS) {
         error_set(err, ERROR_CONFIG, "mapping \"%s\" has no \"key\", but data set %s is a KSDS", lane->mapping->name,
@@ -98,6 +121,39 @@ static void put_cells(const struct lane *lane, size_t count, struct buffer *cell
     cells->length = 0;
     for (size_t i = 0; i < count; i++)
         row_put_value(cells, &lane->columns[i], &lane->values[lane->origin[i]]);
+}
+
+/* The first `count` cells of a records: table's row. */
+static void put_record_cells(const struct lane *lane, const struct source_record *record, size_t count,
+                             struct buffer *cells)
+{
+    cells->length = 0;
+    for (size_t i = 0, start = 0; i < MIN(count, lane->table.key_count); i++) {
+        size_t end = i + 1 < lane->table.key_count ? MIN(lane->mapping->levels[i].key_length, record->key.length)
+                                                   : record->key.length;
+        row_put_bytes(cells, (struct bytes){record->key.data + start, end - start});
+        start = end;
+    }
+    if (count > lane->table.key_count)
+        row_put_bytes(cells, record->image);
+}
+
+/* Makes `cells` a record's whole row, or only its key, if it has one. */
+static enum decode_outcome decode_cells(struct lane *lane, const struct source_record *record, bool whole,
+                                        struct buffer *cells, struct error *err)
+{
+    size_t count = whole ? lane->table.column_count : lane->table.key_count;
+    enum decode_outcome outcome =
+        (whole && !lane->keeps_records ? mapping_decode : mapping_decode_key)(lane->decoder, record, lane->values, err);
+    if (outcome == DECODE_FILTERED || (outcome == DECODE_INVALID && !lane->keeps_records))
+        return outcome;
+    if (!lane->keeps_records) {
+        put_cells(lane, count, cells);
+        return outcome;
+    }
+    /* A record is kept whatever its fields hold. */
+    put_record_cells(lane, record, count, cells);
+    return whole ? DECODE_ROW : outcome == DECODE_INVALID ? DECODE_UNSURE : outcome;
 }
 
 static struct row_change *add_row(struct effect *effect, enum row_action action, struct bytes cells, size_t key_count)
@@ -143,10 +199,7 @@ static enum decode_outcome decode_old_key(struct lane *lane, const struct change
                                           struct error *err)
 {
     struct source_record before = record_of(change, image);
-    enum decode_outcome was = mapping_decode_key(lane->decoder, &before, lane->values, err);
-    if (was == DECODE_ROW || was == DECODE_UNSURE)
-        put_cells(lane, lane->table.key_count, &lane->old_cells);
-    return was;
+    return decode_cells(lane, &before, false, &lane->old_cells, err);
 }
 
 struct bytes lane_old_key(struct lane *lane, const struct change *change)
@@ -163,9 +216,8 @@ static struct bytes expected_row(struct lane *lane, const struct change *change)
 {
     struct source_record before = record_of(change, change->before);
     struct error ignored;
-    if (before.image.data == NULL || mapping_decode(lane->decoder, &before, lane->values, &ignored) != DECODE_ROW)
+    if (before.image.data == NULL || decode_cells(lane, &before, true, &lane->expected_cells, &ignored) != DECODE_ROW)
         return (struct bytes){0};
-    put_cells(lane, lane->table.column_count, &lane->expected_cells);
     return buffer_bytes(&lane->expected_cells);
 }
 
@@ -193,11 +245,9 @@ static bool translate_keyed(struct lane *lane, const struct lane_input *input, s
                                     change->operation == OPERATION_CASCADE};
     if (change->after.data != NULL) {
         struct source_record after = record_of(change, change->after);
-        sides.is = mapping_decode(lane->decoder, &after, lane->values, err);
+        sides.is = decode_cells(lane, &after, true, &lane->new_cells, err);
         if (sides.is == DECODE_INVALID)
             return false;
-        if (sides.is == DECODE_ROW)
-            put_cells(lane, lane->table.column_count, &lane->new_cells);
     }
     effect->mended = (int64_t)mapping_decoder_take_mended(lane->decoder);
     if (!read_old_side(lane, input, &sides, err))
@@ -291,6 +341,12 @@ bool lane_translate_sweep(struct lane *lane, size_t level, const struct lane_inp
 {
     size_t key_count = lane->mapping->levels[level].key_columns;
     effect->row_count = 0;
+    if (lane->keeps_records) {
+        struct source_record ancestor = record_of(&input->message->change, (struct bytes){0});
+        put_record_cells(lane, &ancestor, level + 1, &lane->old_cells);
+        add_row(effect, ROW_DELETE_UNDER, buffer_bytes(&lane->old_cells), level + 1);
+        return true;
+    }
     clear_values(lane);
     if (!mapping_decode_ancestor(lane->decoder, level, input->message->change.key, lane->values, err))
         return false;

@@ -8,7 +8,8 @@
 struct lane {
     const struct mapping *mapping;
     struct table table;
-    /* Private: */
+    bool keeps_records; /* byte for byte, for a records: target */
+                        /* Private: */
     mapping_decoder *decoder;
     struct column *columns;
     size_t *declared;
@@ -18,7 +19,8 @@ struct lane {
 };
 
 /* On failure, still clear it. */
-bool lane_init(struct lane *lane, const struct mapping *mapping, struct error *err);
+bool lane_init(struct lane *lane, const struct mapping *mapping, const struct target_settings *where,
+               struct error *err);
 void lane_clear(struct lane *lane);
 
 /* Names the key column of an ESDS or RRDS table, and refuses a data set that the mapping cannot key. */

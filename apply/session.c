@@ -4,7 +4,6 @@
 
 #include "base/avro_binary.h"
 #include "base/clock.h"
-#include "base/log.h"
 
 /* The partitions share these. Two batches exist at a time. */
 #define BATCH_BYTES ((size_t)48 * 1024 * 1024)
@@ -41,29 +40,33 @@ bool session_await(session *work, struct error *err)
 static void store_chunk(void *context, struct bytes unit, int64_t chunk, struct bytes data)
 {
     session *work = context;
-    struct row_change change = state_chunk_change(work->owner, unit, chunk, data, &work->cells);
+    struct row_change change = state_chunk_change(work->unit_owner, unit, chunk, data, &work->cells);
     batch_add(work->filling, work->settings->mapping_count + OWN_UNITS, false, &change);
 }
 
 static void store_ledger_row(void *context, enum ledger_view view, const struct row_change *change)
 {
     session *work = context;
+    struct row_change row = *change;
+    /* A load's replay may divert a change that was diverted before. */
+    if (work->wanted != NULL && row.action == ROW_INSERT)
+        row.action = ROW_UPSERT;
     batch_add(work->filling,
               work->settings->mapping_count + (view == LEDGER_WHOLE ? OWN_LEDGER_INSERTS : OWN_LEDGER_UPDATES), false,
-              change);
+              &row);
 }
 
 static bool fetch_chunk(void *context, struct bytes unit, int64_t chunk, struct buffer *data, struct error *err)
 {
     session *work = context;
-    return session_await(work, err) && state_read_chunk(work->target, work->owner, unit, chunk, data, err);
+    return session_await(work, err) && state_read_chunk(work->target, work->unit_owner, unit, chunk, data, err);
 }
 
 static bool submit(session *work, bool commits, struct error *err)
 {
     if (!session_await(work, err))
         return false;
-    struct parcel parcel = {.rows = work->filling};
+    struct parcel parcel = {.rows = work->filling, .commits = commits && work->wanted == NULL};
     /* As late as can be, so that a transaction that fails seldom leaves exceptions in the topic. */
     if (commits || work->exceptions.length >= EXCEPTION_BYTES) {
         parcel.exceptions = work->exceptions;
@@ -145,34 +148,20 @@ bool session_tend(session *work, bool starved, struct error *err)
     return session_await(work, err);
 }
 
-void session_needs_load(session *work, size_t mapping, const char *reason)
+bool session_leave(session *work, struct error *err)
 {
-    if (tally_needs_load(&work->point.tallies[mapping], reason))
-        log_warning("mapping \"%s\" needs a load: %s", work->names[mapping], reason);
+    return submit(work, true, err) && session_await(work, err);
 }
 
-static bool lists_source(const json_t *sources, const char *source)
+static bool assemble(session *work, assembler *units, const struct message *message, const struct queue_record *record,
+                     struct error *err)
 {
-    size_t index;
-    const json_t *name;
-    json_array_foreach (sources, index, name) {
-        if (g_strcmp0(json_string_value(name), source) == 0)
-            return true;
-    }
-    return sources == NULL;
-}
-
-static bool take_gap(session *work, const struct note *note, struct error *err)
-{
-    /* A table is strict or lenient for a whole batch. */
-    if (work->filled.changes > 0 && !session_write_part(work, err))
-        return false;
-    g_autoptr(json_t) gap = json_from_bytes(note->text);
-    for (size_t i = 0; i < work->settings->mapping_count; i++) {
-        if (lists_source(json_object_get(gap, "sources"), work->lanes[i].mapping->source))
-            session_needs_load(work, i, json_member_text(gap, "what"));
-    }
-    return true;
+    work->place = (struct place){record->offset, 0};
+    work->message = record->value;
+    work->marker = message;
+    if (g_hash_table_size(work->restored) > 0)
+        g_hash_table_remove_all(work->restored);
+    return assembler_add(units, message, record->value, record->offset, err);
 }
 
 static bool take_message(session *work, const struct message *message, const struct queue_record *record,
@@ -184,11 +173,48 @@ static bool take_message(session *work, const struct message *message, const str
         return take_recycled(work, record->value, err);
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
         return true;
+    if (work->point.open_gap != NULL && bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE)) &&
+        !close_gap(work, message->position.time, err))
+        return false;
+    if (message->kind == MESSAGE_MARKER && !message_is_operators(message))
+        work->point.last_marker_time = MAX(work->point.last_marker_time, message->position.time);
     if (message->kind == MESSAGE_MARKER && message->marker.outcome == OUTCOME_COMMIT) {
         work->point.last_commit_offset = record->offset;
-        work->point.last_commit_time = message->marker.order_time;
+        work->point.last_commit_time = MAX(work->point.last_commit_time, message->marker.order_time);
     }
-    return assembler_add(work->units, message, record->value, record->offset, err);
+    return assemble(work, work->units, message, record, err);
+}
+
+struct replaying {
+    session *work;
+    assembler *units;
+};
+
+static bool replay_message(void *context, const struct message *message, const struct queue_record *record,
+                           struct error *err)
+{
+    const struct replaying *replaying = context;
+    session *work = replaying->work;
+    if (!assemble(work, replaying->units, message, record, err))
+        return false;
+    if (assembler_size(replaying->units) < share_of(work, OPEN_UNIT_BYTES))
+        return true;
+    assembler_save(replaying->units, 0);
+    return session_write_part(work, err);
+}
+
+bool session_replay(session *work, const struct replay_range *range, struct error *err)
+{
+    /* No pipeline has a slash in its name, so these units stay apart from those that the engine has open. */
+    g_autofree char *name = g_strconcat(work->owner->pipeline, "/replay", NULL);
+    g_autoptr(assembler) units =
+        assembler_new((struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk});
+    struct state_owner aside = {.pipeline = name, .partition = work->owner->partition};
+    work->unit_owner = &aside;
+    bool replayed = replay_units(range, replay_message, &(struct replaying){work, units}, err);
+    assembler_drop_saved(units);
+    work->unit_owner = work->owner;
+    return replayed;
 }
 
 static bool take_record(session *work, const struct queue_record *record, bool singly, struct error *err)
@@ -232,11 +258,9 @@ bool session_open_table(session *work, size_t mapping, struct error *err)
     if (!work->target->ops->open_table(work->target, &work->lanes[mapping].table, true, &state, err))
         return false;
     work->table_open[mapping] = true;
-    if (state == TABLE_CREATED && tally_applied(&work->point.tallies[mapping]) > 0) {
-        session_needs_load(work, mapping, "its table was missing, and was created empty");
-        work->submitted_offset = -1;
-    }
-    return true;
+    const struct tally *tally = &work->point.tallies[mapping];
+    return state != TABLE_CREATED || tally_applied(tally) + tally->counts[COUNT_LOADED] == 0 ||
+           session_needs_load(work, mapping, "its table was missing, and was created empty", err);
 }
 
 static bool open_lanes(session *work, struct error *err)
@@ -245,7 +269,7 @@ static bool open_lanes(session *work, struct error *err)
     g_autofree const struct table **tables = g_new(const struct table *, count + OWN_TABLES);
     for (size_t i = 0; i < count; i++) {
         const struct mapping *mapping = work->settings->mappings[i];
-        if (!lane_init(&work->lanes[i], mapping, err) ||
+        if (!lane_init(&work->lanes[i], mapping, work->settings->target, err) ||
             (!mapping->address_unknown && !session_open_table(work, i, err)))
             return false;
         tables[i] = &work->lanes[i].table;
@@ -258,13 +282,10 @@ static bool open_lanes(session *work, struct error *err)
     return true;
 }
 
-static bool resume(session *work, struct state_owner *owner, struct error *err)
+static bool resume(session *work, struct bytes saved, struct error *err)
 {
     const struct apply_settings *settings = work->settings;
-    g_auto(buffer) saved = {0};
-    bool exists;
-    if (!state_open(work->target, true, &exists, err) || !state_take_over(work->target, owner, &saved, err) ||
-        !checkpoint_read(&work->point, buffer_bytes(&saved), work->names, settings->mapping_count, err))
+    if (!checkpoint_read(&work->point, saved, work->names, settings->mapping_count, err))
         return false;
     if (work->point.partitions != 0 && work->point.partitions != settings->partitions) {
         error_set(err, ERROR_CONFIG, "the target was written from %d partition(s), but the pipeline now has %d",
@@ -273,10 +294,6 @@ static bool resume(session *work, struct state_owner *owner, struct error *err)
             err, "A key's new changes could overtake its old ones. Give the pipeline a new name and empty tables.");
     }
     work->point.partitions = settings->partitions;
-for (size_t i = 0; i < settings->mapping_count; i++) {
-if (work->point.tallies[i].needs_load != NULL)
-log_warning("mapping \"%s\" needs a load: %s", work->names[i], work->point.tallies[i].needs_load);
-}
     work->resumed_at = work->submitted_offset = work->point.cursor.next_offset;
     work->submitted_at = g_get_monotonic_time();
     return true;
@@ -299,8 +316,8 @@ static bool restore_units(session *work, struct error *err)
     return true;
 }
 
-session *session_open(const struct apply_settings *settings, struct target *handle, struct state_owner *owner,
-                      const struct search *search, struct error *err)
+session *session_open(const struct apply_settings *settings, struct target *handle, const struct state_owner *owner,
+                      struct bytes saved, const struct search *search, struct error *err)
 {
     size_t count = settings->mapping_count;
     g_autoptr(session) work = g_new(session, 1);
@@ -308,17 +325,17 @@ session *session_open(const struct apply_settings *settings, struct target *hand
                       .owner = owner,
                       .search = search,
                       .target = handle,
-                      .names = g_new(const char *, count),
+                      .unit_owner = owner,
+                      .restored = g_hash_table_new(NULL, NULL),
+                      .names = mapping_names(settings->mappings, count),
                       .lanes = g_new0(struct lane, count),
                       .table_open = g_new0(bool, count),
                       .routes = apply_routes_new(settings->mappings, count)};
-    for (size_t i = 0; i < count; i++)
-        work->names[i] = settings->mappings[i]->name;
     work->units = assembler_new((struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk});
     work->ledger = ledger_new(owner->pipeline, owner->partition, settings->mappings, count,
                               (struct ledger_hooks){work, store_ledger_row});
     work->writer = writer_start(settings, handle, owner);
-    return resume(work, owner, err) && open_lanes(work, err) && restore_units(work, err) && restore_ledger(work, err)
+    return resume(work, saved, err) && open_lanes(work, err) && restore_units(work, err) && restore_ledger(work, err)
                ? g_steal_pointer(&work)
                : NULL;
 }
@@ -328,7 +345,8 @@ void session_close(session *work)
     if (work == NULL)
         return;
     writer_stop(work->writer);
-    target_close(work->target);
+    g_free(work->wanted);
+    g_hash_table_unref(work->restored);
     assembler_free(work->units);
     ledger_free(work->ledger);
     g_clear_pointer(&work->awaited, g_hash_table_unref);

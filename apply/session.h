@@ -7,10 +7,11 @@
 
 typedef struct session session;
 
-/* Takes over the partition and the target's connection, and creates the tables that are missing. */
-session *session_open(const struct apply_settings *settings, struct target *handle, struct state_owner *owner,
-                      const struct search *search, struct error *err);
-void session_close(session *work); /* accepts NULL; rolls back what was not committed */
+/* Goes on from the checkpoint, and creates the tables that are missing. Borrows the target, the owner and the search.
+ */
+session *session_open(const struct apply_settings *settings, struct target *handle, const struct state_owner *owner,
+                      struct bytes saved, const struct search *search, struct error *err);
+void session_close(session *work); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(session, session_close)
 
 const struct checkpoint *session_checkpoint(const session *work); /* as it will be at the next commit */

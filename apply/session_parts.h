@@ -3,6 +3,7 @@
 #pragma once
 #include "apply/assembler.h"
 #include "apply/exceptions/ledger.h"
+#include "apply/load/replay.h"
 #include "apply/routes.h"
 #include "apply/session.h"
 #include "apply/writer.h"
@@ -28,9 +29,14 @@ struct session {
     struct stretch suspects;        /* set by a failure to write */
     struct place place;             /* of the message or change in hand */
     int64_t submitted_offset, submitted_at;
-    bool part_written;    /* the open transaction has rows of the unit in hand, or of one that has just ended */
-    struct bytes message; /* in hand */
+    bool part_written;            /* the open transaction has rows of the unit in hand, or of one that has just ended */
+    struct bytes message;         /* in hand */
+    const struct message *marker; /* the same, decoded, while its unit is delivered */
     struct buffer cells;
+
+    const struct state_owner *unit_owner; /* under whose name open units are saved */
+    bool *wanted;                         /* in a load: whether each mapping is part of it. Otherwise NULL */
+    GHashTable *restored;                 /* hashes of the keys that the unit in hand has put back */
 
     ledger *ledger;
     struct buffer exceptions; /* not yet handed to the writer */
@@ -47,7 +53,15 @@ bool session_await(session *work, struct error *err);
 /* Whether the batch has reached this many quarters of its limit. */
 bool session_batch_reaches(const session *work, int quarters);
 bool session_open_table(session *work, size_t mapping, struct error *err);
-void session_needs_load(session *work, size_t mapping, const char *reason);
+bool session_needs_load(session *work, size_t mapping, const char *reason, struct error *err);
+bool take_gap(session *work, const struct note *note, struct error *err);
+/* The open gap ends at this time. */
+bool close_gap(session *work, int64_t time, struct error *err);
+
+/* For a load, which commits all its sessions at once: delivers a range again, to the wanted mappings alone; and
+ * stores the checkpoint. */
+bool session_replay(session *work, const struct replay_range *range, struct error *err);
+bool session_leave(session *work, struct error *err);
 
 /* Counts the change in hand as part of the batch. */
 void session_note_change(session *work);
@@ -65,6 +79,9 @@ static inline bool worth_reporting(int64_t count)
 
 /* The assembler's `take` hook. */
 bool deliver_change(void *context, const struct ended_change *change, struct error *err);
+/* Applies a committed change to one mapping, or does what its policy says. */
+bool deliver_committed(session *work, size_t mapping, const struct ended_change *ended, bool unsure, bool singly,
+                       struct error *err);
 /* Adds a change's rows to the batch, or if `singly`, writes them now. */
 enum refusal deliver_rows(session *work, size_t mapping, const struct lane_input *input, bool singly,
                           enum count *counts_as, struct error *err);

@@ -65,8 +65,7 @@ static bool report_takeover(const struct state_owner *owner, struct error *err)
 }
 
 struct stored_row {
-    const char *our_writer;
-    bool is_ours;
+    char *writer;
     int64_t epoch;
     struct buffer *checkpoint;
 };
@@ -75,7 +74,8 @@ static void take_stored_row(void *context, const struct value *values)
 {
     struct stored_row *row = context;
     row->epoch = (int64_t)values[STORED_EPOCH].number;
-    row->is_ours = row->our_writer != NULL && bytes_equal(values[STORED_WRITER].bytes, bytes_of_text(row->our_writer));
+    g_free(row->writer);
+    row->writer = bytes_to_text(values[STORED_WRITER].bytes);
     buffer_append(row->checkpoint, values[STORED_CHECKPOINT].bytes.data, values[STORED_CHECKPOINT].bytes.length);
 }
 
@@ -90,7 +90,10 @@ static bool read_stored_row(struct target *handle, const char *pipeline, int par
 bool state_read_checkpoint(struct target *handle, const char *pipeline, int partition, struct buffer *checkpoint,
                            struct error *err)
 {
-    return read_stored_row(handle, pipeline, partition, &(struct stored_row){.checkpoint = checkpoint}, err);
+    struct stored_row found = {.checkpoint = checkpoint};
+    bool read = read_stored_row(handle, pipeline, partition, &found, err);
+    g_free(found.writer);
+    return read;
 }
 
 static bool lock_row(struct target *handle, const struct state_owner *owner, struct error *err)
@@ -110,32 +113,60 @@ static bool lock_row(struct target *handle, const struct state_owner *owner, str
     return write_row(handle, &lock, STATEMENT_UPDATE, &row, &affected, err);
 }
 
-bool state_take_over(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err)
+/* Appends the checkpoint, and returns the row's writer for the caller to free. */
+static char *lock_and_read(struct target *handle, const struct state_owner *owner, int64_t *epoch,
+                           struct buffer *checkpoint, struct error *err)
 {
-    struct stored_row found = {.our_writer = owner->writer, .checkpoint = checkpoint};
+    struct stored_row found = {.checkpoint = checkpoint};
     if (!lock_row(handle, owner, err) || !read_stored_row(handle, owner->pipeline, owner->partition, &found, err))
-        return false;
-    /* A lower epoch than ours is no successor's: the target was restored from a backup. */
-    if (owner->epoch > 0 && !found.is_ours && found.epoch >= owner->epoch)
-        return report_takeover(owner, err);
-    struct state_owner next = *owner;
-    next.epoch = MAX(found.epoch, owner->epoch) + 1;
+        return NULL;
+    *epoch = found.epoch;
+    if (found.writer == NULL)
+        error_set(err, ERROR_OUTAGE, "table \"ironwake_state\" has changed");
+    return found.writer;
+}
+
+static bool set_owner(struct target *handle, const struct state_owner *owner, const struct buffer *checkpoint,
+                      struct error *err)
+{
     g_auto(buffer) row = {0};
     int64_t affected;
-    put_owner(&row, &next);
+    put_owner(&row, owner);
     row_put_bytes(&row, buffer_bytes(checkpoint));
-    if (!write_row(handle, &stored, STATEMENT_UPDATE, &row, &affected, err) || !handle->ops->commit(handle, err))
+    return write_row(handle, &stored, STATEMENT_UPDATE, &row, &affected, err);
+}
+
+bool state_take_over(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err)
+{
+    int64_t epoch = 0;
+    g_autofree char *writer = lock_and_read(handle, owner, &epoch, checkpoint, err);
+    if (writer == NULL)
+        return false;
+    /* A lower epoch than ours is no successor's: the target was restored from a backup. */
+    if (owner->epoch > 0 && strcmp(writer, owner->writer) != 0 && epoch >= owner->epoch)
+        return report_takeover(owner, err);
+    struct state_owner next = *owner;
+    next.epoch = MAX(epoch, owner->epoch) + 1;
+    if (!set_owner(handle, &next, checkpoint, err) || !handle->ops->commit(handle, err))
         return false;
     *owner = next;
     return true;
 }
 
-static bool update_as_writer(struct target *handle, const struct table *view, const struct state_owner *owner,
-                             struct buffer *row, struct error *err)
+char *state_interrupt(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err)
+{
+    g_autofree char *writer = lock_and_read(handle, owner, &owner->epoch, checkpoint, err);
+    owner->writer = writer;
+    owner->epoch++;
+    return writer != NULL && set_owner(handle, owner, checkpoint, err) ? g_steal_pointer(&writer) : NULL;
+}
+
+/* Whether a successor or a command has changed the row, taking it over again will tell. */
+static bool update_as_writer(struct target *handle, const struct table *view, struct buffer *row, struct error *err)
 {
     int64_t affected;
     return write_row(handle, view, STATEMENT_UPDATE, row, &affected, err) &&
-           (affected == 1 || report_takeover(owner, err));
+           (affected == 1 || error_set(err, ERROR_OUTAGE, "another process has changed the checkpoint"));
 }
 
 bool state_begin(struct target *handle, const struct state_owner *owner, struct error *err)
@@ -143,16 +174,16 @@ bool state_begin(struct target *handle, const struct state_owner *owner, struct 
     g_auto(buffer) row = {0};
     put_owner(&row, owner);
     row_put_integer(&row, g_get_real_time());
-    return update_as_writer(handle, &fence, owner, &row, err);
+    return update_as_writer(handle, &fence, &row, err);
 }
 
-bool state_commit(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err)
+bool state_store(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err)
 {
     g_auto(buffer) row = {0};
     g_autofree char *text = json_to_text(checkpoint);
     put_owner(&row, owner);
     row_put_text(&row, text);
-    return update_as_writer(handle, &progress, owner, &row, err) && handle->ops->commit(handle, err);
+    return update_as_writer(handle, &progress, &row, err);
 }
 
 static void put_chunk_key(struct buffer *row, const struct state_owner *owner, struct bytes unit, int64_t chunk)

@@ -22,13 +22,16 @@ bool state_open(struct target *handle, bool create, bool *exists, struct error *
 
 /* Becomes the partition's writer and appends its checkpoint, unless another engine has replaced this one. */
 bool state_take_over(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err);
+/* For a command that changes the state beside an engine. Locks the partition's row, appends its checkpoint, and
+ * stands in for its writer until the transaction ends, after which that engine starts again from what it finds.
+ * Returns the text that `owner->writer` points to, for the caller to free. */
+char *state_interrupt(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err);
 bool state_read_checkpoint(struct target *handle, const char *pipeline, int partition, struct buffer *checkpoint,
                            struct error *err);
 
 /* Opens a transaction. */
 bool state_begin(struct target *handle, const struct state_owner *owner, struct error *err);
-/* Stores the checkpoint and commits. */
-bool state_commit(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err);
+bool state_store(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err);
 
 /* The change to state_units_table that saves a chunk, or drops it if `data` is absent. It borrows `cells`. */
 struct row_change state_chunk_change(const struct state_owner *owner, struct bytes unit, int64_t chunk,

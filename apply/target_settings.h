@@ -1,7 +1,7 @@
 /* Where a pipeline's rows go. */
 #pragma once
 
-enum target_kind { TARGET_SQLITE, TARGET_POSTGRESQL };
+enum target_kind { TARGET_SQLITE, TARGET_POSTGRESQL, TARGET_RECORDS };
 
 struct target_settings {
     enum target_kind kind;

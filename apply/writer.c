@@ -121,8 +121,12 @@ static bool write_parcel(writer *out, const struct parcel *parcel, struct error 
             checkpoint_json_count(parcel->checkpoint, out->settings->mappings[i]->name, COUNT_CONFLICTS,
                                   out->conflicts[i]);
     }
+    if (!state_store(out->target, out->owner, parcel->checkpoint, err))
+        return false;
+    if (!parcel->commits)
+        return true;
     out->committing = true;
-    if (!state_commit(out->target, out->owner, parcel->checkpoint, err))
+    if (!out->target->ops->commit(out->target, err))
         return false;
     out->committing = out->in_transaction = false;
     out->committed_offset = parcel->next_offset;

@@ -7,7 +7,8 @@
 struct parcel {
     batch *rows;
     struct buffer exceptions; /* for outlet_publish, once the rows are written */
-    json_t *checkpoint;       /* commits the transaction; NULL leaves it open for more */
+    json_t *checkpoint;       /* may be NULL */
+    bool commits;
     int64_t next_offset;
 };
 

@@ -1,7 +1,6 @@
 #include "capture/publisher.h"
 
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/log.h"
 #include "capture/recover.h"
@@ -161,10 +160,7 @@ static bool publish_once(publisher *out, int partition, struct message *message,
 
 static bool put_change(publisher *out, struct message *message, struct error *err)
 {
-    int partitions = out->state->partition_count;
-    const struct change *change = &message->change;
-    int partition =
-        partitions == 1 ? 0 : (int)(XXH3_64bits(change->key.data, (size_t)change->root_length) % partitions);
+    int partition = change_partition(&message->change, out->state->partition_count);
     const struct open_unit *unit = g_hash_table_lookup(out->state->units, &message->unit);
     message->change.ordinal = (unit != NULL ? unit->shares[partition].changes : 0) + 1;
     return publish_once(out, partition, message, &out->counts.changes, err);

@@ -92,8 +92,9 @@ static bool read_target(struct pipeline *loaded, const struct node *root, struct
 {
     const struct node *setting = node_member(root, "target");
     const char *rest = after_scheme(setting->text, "sqlite:");
-    if (rest != NULL) {
-        loaded->target = (struct target_settings){.kind = TARGET_SQLITE, .address = resolve_file(loaded, rest)};
+    enum target_kind kind = rest != NULL ? TARGET_SQLITE : TARGET_RECORDS;
+    if (rest != NULL || (rest = after_scheme(setting->text, "records:")) != NULL) {
+        loaded->target = (struct target_settings){.kind = kind, .address = resolve_file(loaded, rest)};
         return !is_queue_file(loaded, loaded->target.address) ||
                node_fail(setting, err, "the target and the queue must be different files");
     }
@@ -104,12 +105,12 @@ static bool read_target(struct pipeline *loaded, const struct node *root, struct
         if (*rest == '/')
             return true;
     }
-    if (after_scheme(setting->text, "kafka:") != NULL || after_scheme(setting->text, "records:") != NULL) {
+    if (after_scheme(setting->text, "kafka:") != NULL) {
         node_fail(setting, err, "a %.*s target is not supported by this version of ironwake",
                   (int)strcspn(setting->text, ":") + 1, setting->text);
-        return error_set_hint(err, "Use postgresql://HOST/DATABASE or sqlite:FILE.");
+        return error_set_hint(err, "Use postgresql://HOST/DATABASE, sqlite:FILE or records:FILE.");
     }
-    return node_fail(setting, err, "\"target\" must be postgresql://HOST/DATABASE or sqlite:FILE");
+    return node_fail(setting, err, "\"target\" must be postgresql://HOST/DATABASE, sqlite:FILE or records:FILE");
 }
 
 static bool check_patterns(const struct node *logs, struct error *err)

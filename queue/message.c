@@ -1,6 +1,7 @@
 #include "queue/message.h"
 
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "base/avro_binary.h"
 #include "base/clock.h"
@@ -79,6 +80,12 @@ static void take_exception(struct avro_cursor *in, struct exception *exception)
     exception->change = avro_take_bytes(in);
     exception->commit = avro_take_bytes(in);
     exception->commit_offset = avro_take_up_to(in, INT64_MAX);
+}
+
+int change_partition(const struct change *change, int partitions)
+{
+    return partitions == 1 ? 0
+                           : (int)(XXH3_64bits(change->key.data, (size_t)change->root_length) % (uint64_t)partitions);
 }
 
 void message_encode(const struct message *message, struct buffer *out)

@@ -81,6 +81,7 @@ struct note {
 
 #define ORIGIN_CAPTURE "capture"
 #define ORIGIN_OPERATOR "operator"
+#define ORIGIN_LOAD "load-" /* and the job's id; such a change is only ever published inside an exception */
 /* The sequence number of a message that stands outside its origin's sequence. */
 #define NO_SEQUENCE 0
 
@@ -110,6 +111,9 @@ static inline bool change_removes(const struct change *change)
 {
     return change->operation == OPERATION_DELETE || change->operation == OPERATION_CASCADE;
 }
+
+/* All the changes to one VSAM record or IMS hierarchy go to one partition. */
+int change_partition(const struct change *change, int partitions);
 
 void message_encode(const struct message *message, struct buffer *out);
 /* Fails with ERROR_DAMAGED on anything but a whole envelope of a known version. */

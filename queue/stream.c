@@ -71,7 +71,10 @@ static enum stream_verdict judge(struct stream_cursor *cursor, const struct mess
     cursor->identified = true;
     if (message->sequence == NO_SEQUENCE && message_is_operators(message))
         return STREAM_ACCEPT;
-    return judge_order(stream_origin(cursor, message->origin), message, err);
+    struct origin_state *origin = stream_origin(cursor, message->origin);
+    if (cursor->joins_midway && origin->sequence == 0 && message->sequence > 0)
+        origin->sequence = message->sequence - 1;
+    return judge_order(origin, message, err);
 }
 
 enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, struct bytes encoded,

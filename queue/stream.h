@@ -13,6 +13,7 @@ struct origin_state {
 /* Starts as {0}, which expects a stream from its first message. */
 typedef struct stream_cursor {
     int64_t next_offset;
+    bool joins_midway; /* takes each origin's first message as it finds it */
     bool identified;
     uint8_t stream[STREAM_ID_LENGTH];
     struct origin_state *origins;

@@ -38,6 +38,7 @@ struct mapping {
 
     struct mapping_level *levels; /* IMS: the root first, this segment last. VSAM: none */
     size_t level_count;
+    bool logs_cascades; /* the log has each of its segments that goes with a deleted ancestor */
 
     struct mapping_plan *plan; /* private to schema/ */
 };

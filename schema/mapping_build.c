@@ -13,6 +13,7 @@ static void draft_start(struct draft *draft, const struct mapping_spec *spec)
     mapping->source = spec->segment != NULL ? g_strconcat(spec->database->name, "/", spec->segment->name, NULL)
                                             : g_ascii_strup(spec->dataset, -1);
     mapping->recoverable = !spec->unrecoverable;
+    mapping->logs_cascades = spec->segment != NULL && spec->segment->capture.cascade;
     mapping->on_invalid = spec->on_invalid;
     mapping->on_conflict = spec->on_conflict;
     mapping->compare_before = spec->compare_before;

@@ -272,7 +272,7 @@ void ledger_restate(ledger *book, struct entry *entry, struct fault fault)
 
 void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key)
 {
-    for (GTreeNode *node; !is_history(book, mapping) &&
+    for (GTreeNode *node; (ancestor_key.length == 0 || !is_history(book, mapping)) &&
                           (node = g_tree_lower_bound(book->pages[mapping].entries, &ancestor_key)) != NULL;) {
         struct entry *entry = g_tree_node_value(node);
         if (!bytes_equal(ancestor_key, (struct bytes){entry->key.data, MIN(entry->key.length, ancestor_key.length)}))

@@ -61,7 +61,7 @@ struct entry *ledger_add(ledger *book, size_t mapping, const struct diverted *di
 /* Frees the entry. */
 void ledger_close(ledger *book, struct entry *entry, const char *state);
 void ledger_restate(ledger *book, struct entry *entry, struct fault fault);
-/* Supersedes every entry whose key starts with an ancestor's. */
+/* Supersedes every entry whose key starts with an ancestor's, or with an empty key, all of the mapping's. */
 void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key);
 
 /* The open entries from other streams. The array borrows them. */

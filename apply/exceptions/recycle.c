@@ -63,6 +63,19 @@ static int mapping_of(const session *work, const struct diverted *diverted)
                : -1;
 }
 
+static bool is_foreign(const struct checkpoint *point, const uint8_t *stream)
+{
+    return !(point->cursor.identified && memcmp(point->cursor.stream, stream, STREAM_ID_LENGTH) == 0) &&
+           !(point->load_stream != NULL && memcmp(point->load_stream, stream, STREAM_ID_LENGTH) == 0);
+}
+
+/* A record of an unload has no commit to wait for. */
+static bool needs_commit(const struct diverted *diverted)
+{
+    struct bytes origin = diverted->change.origin;
+    return origin.length < strlen(ORIGIN_LOAD) || memcmp(origin.data, ORIGIN_LOAD, strlen(ORIGIN_LOAD)) != 0;
+}
+
 bool take_recycled(session *work, struct bytes encoded, struct error *err)
 {
     struct diverted diverted;
@@ -76,14 +89,13 @@ bool take_recycled(session *work, struct bytes encoded, struct error *err)
                         BYTES_FORMAT(diverted.change.change.source));
         return true;
     }
-    const struct stream_cursor *cursor = &work->point.cursor;
-    bool foreign = !cursor->identified || memcmp(cursor->stream, diverted.change.stream, STREAM_ID_LENGTH) != 0;
+    bool foreign = is_foreign(&work->point, diverted.change.stream);
     struct entry *entry = ledger_find_own(work->ledger, (size_t)mapping, &diverted, foreign);
     if (entry == NULL && foreign && ledger_is_news(work->ledger, (size_t)mapping, &diverted))
         entry = ledger_add(work->ledger, (size_t)mapping, &diverted, "replayed", (struct bytes){0}, true);
     if (entry == NULL || entry->dismissed_at != 0)
         return true;
-    if (foreign) {
+    if (foreign && needs_commit(&diverted)) {
         await_commit(work, &diverted);
         return true;
     }
@@ -109,7 +121,8 @@ bool restore_ledger(session *work, struct error *err)
         if (!ledger_table_read_message(work->target, &key, &message, err) ||
             !diverted_decode(&diverted, buffer_bytes(&message), err))
             return false;
-        await_commit(work, &diverted);
+        if (needs_commit(&diverted))
+            await_commit(work, &diverted);
     }
     return true;
 }

@@ -64,3 +64,11 @@ const char *sql_of_trial(enum trial action)
         return "SAVEPOINT trial";
     return action == TRIAL_KEEP ? "RELEASE trial" : "ROLLBACK TO trial; RELEASE trial";
 }
+
+bool sql_refuse_cascade(const char *table, const char *referrer, struct error *err)
+{
+    error_set(err, ERROR_CONFIG,
+              "replacing the rows of table \"%s\" would delete or change those of \"%s\", through its foreign key",
+              table, referrer);
+    return error_set_hint(err, "Drop that key for the load, or make it ON DELETE NO ACTION and deferred.");
+}

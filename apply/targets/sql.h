@@ -19,3 +19,6 @@ bool sql_refuse_column(const struct table *table, const struct column *column, c
 
 /* For any action but TRIAL_CHECK. */
 const char *sql_of_trial(enum trial action);
+
+/* Another table's foreign key would delete or change its rows if `table` were emptied. Returns false. */
+bool sql_refuse_cascade(const char *table, const char *referrer, struct error *err);

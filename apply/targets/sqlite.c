@@ -235,6 +235,39 @@ static bool sqlite_write(struct target *base, struct step *steps, size_t count, 
     return true;
 }
 
+static bool empty_table(sqlite3 *db, const char *const *tables, const char *name, struct error *err)
+{
+    g_autoptr(sqlite3_stmt) referrers = sqlite_file_prepare(
+        db,
+        "SELECT t.name FROM sqlite_schema t, pragma_foreign_key_list(t.name) k WHERE t.type = 'table' AND k.\"table\" "
+        "= ?1 COLLATE NOCASE AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')",
+        err);
+    if (referrers == NULL)
+        return false;
+    sqlite3_bind_text(referrers, 1, name, -1, SQLITE_STATIC);
+    int status;
+    while ((status = sqlite3_step(referrers)) == SQLITE_ROW) {
+        const char *referrer = (const char *)sqlite3_column_text(referrers, 0);
+        if (!g_strv_contains(tables, referrer))
+            return sql_refuse_cascade(name, referrer, err);
+    }
+    if (status != SQLITE_DONE)
+        return sqlite_file_fail(db, "read", err);
+    g_autoptr(GString) sql = g_string_new("DELETE FROM ");
+    sql_append_name(sql, name);
+    return sqlite3_table_column_metadata(db, "main", name, NULL, NULL, NULL, NULL, NULL, NULL) != SQLITE_OK ||
+           sqlite_file_execute(db, sql->str, err);
+}
+
+static bool sqlite_empty(struct target *base, const char *const *tables, struct error *err)
+{
+    for (guint i = g_strv_length((char **)tables); i-- > 0;) {
+        if (!empty_table(((struct sqlite_target *)base)->db, tables, tables[i], err))
+            return false;
+    }
+    return true;
+}
+
 static bool sqlite_trial(struct target *base, enum trial action, struct error *err)
 {
     sqlite3 *db = ((struct sqlite_target *)base)->db;
@@ -298,7 +331,7 @@ static void sqlite_close(struct target *base)
 
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {sqlite_open_table, sqlite_write, sqlite_trial,
+    static const struct target_ops ops = {sqlite_open_table, sqlite_write, sqlite_empty, sqlite_trial,
                                           sqlite_commit,     sqlite_read,  sqlite_close};
     struct sqlite_target *sqlite = g_new0(struct sqlite_target, 1);
     g_autoptr(target) handle = &sqlite->base;

@@ -49,6 +49,9 @@ struct target_ops {
                        struct error *err);
     /* Runs the steps in order, in the open transaction or a new one. `*done` counts those that ran. */
     bool (*write)(struct target *target, struct step *steps, size_t count, size_t *done, struct error *err);
+    /* Deletes every row of those of the tables that exist, last first; NULL ends the list. Other transactions see the
+     * rows until the commit. Refuses if a foreign key would carry the deletes to any other table. */
+    bool (*empty)(struct target *target, const char *const *tables, struct error *err);
     bool (*trial)(struct target *target, enum trial action, struct error *err);
     bool (*commit)(struct target *target, struct error *err);
     /* Visits the rows whose first `key_count` columns equal the cells of `key`. For text, bytes and integer columns. */

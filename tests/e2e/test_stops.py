@@ -115,7 +115,8 @@ def test_a_dropped_table_or_a_late_mapping_is_said_to_need_a_load(bank):
     bank.target.query("DROP TABLE accounts")
     bank.mappings["copies"] = bank.mappings["accounts"]
     bank.commit(((1, 1), (1, 5)))
-    assert bank.run().stderr.count("needs a load") == 2
+    message = bank.run().stderr
+    assert "its table was missing" in message and "added after changes" in message
     assert all(mapping["needs_load"] for mapping in bank.status()["mappings"].values())
     bank.assert_accounts((1, 5))
 

@@ -6,12 +6,13 @@
 /* A domain counts as its base type. A cast names the type without its length, since an explicit cast to varchar(n)
  * would cut a value short where an assignment refuses it. */
 static const char columns_sql[] =
-    "SELECT a.attname, b.oid, b.typmod, format_type(b.oid, -1), format_type(b.oid, b.typmod), a.attnum"
-    " FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid,"
+    "SELECT a.attname, b.oid, b.typmod, format_type(b.oid, -1), format_type(b.oid, b.typmod), a.attnum,"
+    " c.relkind IN ('r', 'p') AND NOT c.relrowsecurity AND NOT c.relhasrules"
+    " FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_type t ON t.oid = a.atttypid,"
     " LATERAL (SELECT information_schema._pg_truetypid(a, t) AS oid, information_schema._pg_truetypmod(a, t) AS "
     "typmod) b"
     " WHERE a.attrelid = to_regclass(quote_ident($1)) AND a.attnum > 0 AND NOT a.attisdropped";
-enum { FOUND_NAME, FOUND_TYPE, FOUND_MODIFIER, FOUND_CAST, FOUND_FULL_TYPE, FOUND_NUMBER };
+enum { FOUND_NAME, FOUND_TYPE, FOUND_MODIFIER, FOUND_CAST, FOUND_FULL_TYPE, FOUND_NUMBER, FOUND_PLAIN };
 
 static const char unique_indexes_sql[] =
     "SELECT array_to_string((indkey::int2[])[0:indnkeyatts - 1], ' ') FROM pg_index"
@@ -81,6 +82,7 @@ void binding_free(gpointer data)
 {
     struct binding *binding = data;
     g_strfreev(binding->casts);
+    g_free(binding->types);
     g_hash_table_unref(binding->statements);
     g_free(binding);
 }
@@ -109,6 +111,8 @@ static bool bind_table(struct postgres_target *postgres, const struct table *tab
 {
     struct binding *binding = g_new0(struct binding, 1);
     binding->casts = g_new0(char *, table->column_count + 1);
+    binding->types = g_new0(Oid, table->column_count);
+    binding->takes_copy = true;
     binding->statements = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_hash_table_replace(postgres->bindings, (gpointer)table, binding);
     g_autofree const char **key_numbers = g_new0(const char *, table->key_count + 1);
@@ -123,6 +127,8 @@ static bool bind_table(struct postgres_target *postgres, const struct table *tab
         binding->casts[i] = type == wire_type_of(column).element
                                 ? g_strdup("")
                                 : g_strconcat("::", PQgetvalue(columns, row, FOUND_CAST), NULL);
+        binding->types[i] = type;
+        binding->takes_copy &= *PQgetvalue(columns, row, FOUND_PLAIN) == 't' && wire_can_copy(column, type);
         if (i < table->key_count)
             key_numbers[i] = PQgetvalue(columns, row, FOUND_NUMBER);
     }
@@ -157,4 +163,34 @@ bool postgres_open_table(struct target *base, const struct table *table, bool cr
         return *state == TABLE_MISSING || bind_table(postgres, table, found, err);
     g_autoptr(PGresult) made = create_table(postgres, table, err);
     return made != NULL && bind_table(postgres, table, made, err);
+}
+
+/* TRUNCATE would be quicker, but would block readers, and show an empty table to those with an older snapshot. */
+static bool empty_table(struct postgres_target *postgres, const char *const *tables, const char *name,
+                        struct error *err)
+{
+    g_autoptr(PGresult) referrers = postgres_query(
+        postgres,
+        "SELECT r.relname FROM pg_class t LEFT JOIN pg_constraint k ON k.confrelid = t.oid AND k.confdeltype NOT IN "
+        "('a', 'r') LEFT JOIN pg_class r ON r.oid = k.conrelid WHERE t.oid = to_regclass(quote_ident($1))",
+        name, err);
+    if (referrers == NULL || PQntuples(referrers) == 0)
+        return referrers != NULL;
+    for (int row = 0; row < PQntuples(referrers); row++) {
+        if (!PQgetisnull(referrers, row, 0) && !g_strv_contains(tables, PQgetvalue(referrers, row, 0)))
+            return sql_refuse_cascade(name, PQgetvalue(referrers, row, 0), err);
+    }
+    g_autoptr(GString) sql = g_string_new("DELETE FROM ");
+    sql_append_name(sql, name);
+    g_autoptr(PGresult) deleted = postgres_query(postgres, sql->str, NULL, err);
+    return deleted != NULL;
+}
+
+bool postgres_empty(struct target *base, const char *const *tables, struct error *err)
+{
+    for (guint i = g_strv_length((char **)tables); i-- > 0;) {
+        if (!empty_table((struct postgres_target *)base, tables, tables[i], err))
+            return false;
+    }
+    return true;
 }

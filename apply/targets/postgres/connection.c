@@ -125,7 +125,7 @@ static void clear_array(gpointer array)
 
 struct target *postgres_target_open(const char *url, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {postgres_open_table, postgres_write, postgres_trial,
+    static const struct target_ops ops = {postgres_open_table, postgres_write, postgres_empty, postgres_trial,
                                           postgres_commit,     postgres_read,  postgres_close};
     struct postgres_target *postgres = g_new0(struct postgres_target, 1);
     g_autoptr(target) handle = &postgres->base;

@@ -37,9 +37,15 @@ struct wire_type wire_type_of(const struct column *column);
 size_t wire_put_arrays(struct buffer *arrays, const struct table *table, size_t column_count,
                        const uint8_t *const *rows, size_t row_count);
 
+/* Whether binary COPY can give a column's values to a table's column of this type, which it never casts to. */
+bool wire_can_copy(const struct column *column, Oid type);
+void wire_put_copy_row(struct buffer *data, const struct table *table, const Oid *types, const uint8_t *row);
+
 /* What the catalog says of a table. */
 struct binding {
     char **casts;           /* per column: "::type" if the table's type is not the wire's, else "" */
+    Oid *types;             /* per column */
+    bool takes_copy;        /* as it takes an INSERT */
     bool unique;            /* a unique index lies within the key */
     GHashTable *statements; /* their text, once built */
 };
@@ -57,6 +63,11 @@ bool postgres_fail(const struct postgres_target *postgres, const PGresult *resul
 /* Runs SQL with text parameters, or with none several statements. The caller owns the result. */
 PGresult *postgres_query(struct postgres_target *postgres, const char *sql, const char *parameter, struct error *err);
 
+/* One statement's result. The caller owns it. */
+PGresult *postgres_receive(struct postgres_target *postgres, struct error *err);
+bool postgres_copy(struct postgres_target *postgres, struct step *step, struct error *err);
+
+bool postgres_empty(struct target *base, const char *const *tables, struct error *err);
 bool postgres_open_table(struct target *base, const struct table *table, bool create, enum table_state *state,
                          struct error *err);
 bool postgres_write(struct target *base, struct step *steps, size_t count, size_t *done, struct error *err);

@@ -4,6 +4,9 @@
 
 #include "apply/targets/sql.h"
 
+/* COPY cannot be part of a pipeline, so it costs round trips. */
+#define FEWEST_ROWS_TO_COPY 500
+
 /* A table with no unique index is better scanned once than once for each key. */
 #define PLANNER_SWITCH(to)                                                                                             \
     "SELECT set_config('enable_hashjoin', '" to "', true), set_config('enable_seqscan', '" to "', true)"
@@ -127,8 +130,7 @@ static bool send_step(struct postgres_target *postgres, struct step *step, GPtrA
     return binding->unique || send_plain(postgres, PLANNER_SWITCH("off"), owners);
 }
 
-/* One statement's result. The caller owns it. */
-static PGresult *receive(struct postgres_target *postgres, struct error *err)
+PGresult *postgres_receive(struct postgres_target *postgres, struct error *err)
 {
     g_autoptr(PGresult) result = PQgetResult(postgres->connection);
     if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK) {
@@ -154,15 +156,15 @@ static bool leave_pipeline(PGconn *connection)
     return false;
 }
 
-bool postgres_write(struct target *base, struct step *steps, size_t count, size_t *done, struct error *err)
+/* Runs the steps from `*done` up to `end`. */
+static bool run_pipeline(struct postgres_target *postgres, struct step *steps, size_t *done, size_t end,
+                         struct error *err)
 {
-    struct postgres_target *postgres = (struct postgres_target *)base;
     PGconn *connection = postgres->connection;
     g_autoptr(GPtrArray) owners = g_ptr_array_new();
     bool in_transaction = PQtransactionStatus(connection) == PQTRANS_INTRANS;
     bool sent = PQenterPipelineMode(connection) && (in_transaction || send_plain(postgres, "BEGIN", owners));
-    *done = 0;
-    for (size_t i = 0; sent && i < count; i++)
+    for (size_t i = *done; sent && i < end; i++)
         sent = send_step(postgres, &steps[i], owners);
     if (!sent || !PQpipelineSync(connection))
         return postgres_fail(postgres, NULL, err);
@@ -171,7 +173,7 @@ bool postgres_write(struct target *base, struct step *steps, size_t count, size_
         struct step *step = owners->pdata[i];
         if (step != NULL)
             *done = (size_t)(step - steps);
-        g_autoptr(PGresult) result = receive(postgres, err);
+        g_autoptr(PGresult) result = postgres_receive(postgres, err);
         if (result == NULL) {
             leave_pipeline(connection);
             return false;
@@ -179,8 +181,31 @@ bool postgres_write(struct target *base, struct step *steps, size_t count, size_
         if (step != NULL)
             step->affected += g_ascii_strtoll(PQcmdTuples(result), NULL, 10);
     }
-    *done = count;
+    *done = end;
     return leave_pipeline(connection) || postgres_fail(postgres, NULL, err);
+}
+
+static bool suits_copy(const struct postgres_target *postgres, const struct step *step)
+{
+    const struct binding *binding = g_hash_table_lookup(postgres->bindings, step->table);
+    return step->statement == STATEMENT_INSERT && step->row_count >= FEWEST_ROWS_TO_COPY && binding->takes_copy &&
+           binding->unique;
+}
+
+bool postgres_write(struct target *base, struct step *steps, size_t count, size_t *done, struct error *err)
+{
+    struct postgres_target *postgres = (struct postgres_target *)base;
+    for (*done = 0;; ++*done) {
+        size_t end = *done;
+        while (end < count && !suits_copy(postgres, &steps[end]))
+            end++;
+        if (!run_pipeline(postgres, steps, done, end, err))
+            return false;
+        if (end == count)
+            return true;
+        if (!postgres_copy(postgres, &steps[end], err))
+            return false;
+    }
 }
 
 static struct value result_value(const PGresult *result, int row, int place, const struct column *column)
@@ -210,7 +235,7 @@ bool postgres_read(struct target *base, const struct table *table, const uint8_t
     append_match(sql, table, key_count);
     if (send_rows(postgres, sql->str, table, key_count, &key, 1) == 0)
         return postgres_fail(postgres, NULL, err);
-    g_autoptr(PGresult) result = receive(postgres, err);
+    g_autoptr(PGresult) result = postgres_receive(postgres, err);
     g_autofree struct value *values = g_new(struct value, table->column_count);
     for (int row = 0; result != NULL && row < PQntuples(result); row++) {
         for (size_t i = 0; i < table->column_count; i++)

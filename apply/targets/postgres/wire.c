@@ -101,3 +101,41 @@ size_t wire_put_arrays(struct buffer *arrays, const struct table *table, size_t 
     }
     return taken;
 }
+
+bool wire_can_copy(const struct column *column, Oid type)
+{
+    Oid sent = wire_type_of(column).element;
+    if (sent == OID_INT8)
+        return type == OID_INT8 || type == OID_NUMERIC || (type == OID_INT4 && column->precision <= 9) ||
+               (type == OID_INT2 && column->precision <= 4);
+    return type == sent ||
+           (sent == OID_TEXT && (type == OID_VARCHAR || type == OID_BPCHAR || type == OID_JSON || type == OID_JSONB));
+}
+
+static void put_copy_value(struct buffer *data, const struct column *column, Oid type, const uint8_t *cell, size_t size)
+{
+    if (type == OID_INT4 || type == OID_INT2) {
+        size_t width = type == OID_INT4 ? 4 : 2;
+        row_put_bytes(data, (struct bytes){cell + size - width, width});
+    } else if (type == OID_JSONB) {
+        write_be32(buffer_extend(data, CELL_HEADER), (uint32_t)(size - CELL_HEADER + 1));
+        *buffer_extend(data, 1) = 1; /* the format's version */
+        buffer_append(data, cell + CELL_HEADER, size - CELL_HEADER);
+    } else if (type == OID_NUMERIC) {
+        put_numeric(data, cell_value(cell, column).number, column->scale);
+    } else {
+        put_element(data, column, cell, size);
+    }
+}
+
+void wire_put_copy_row(struct buffer *data, const struct table *table, const Oid *types, const uint8_t *row)
+{
+    write_be16(buffer_extend(data, 2), (uint16_t)table->column_count);
+    for (size_t i = 0, size; i < table->column_count; row += size, i++) {
+        size = cell_size(row);
+        if (read_be32(row) == NULL_CELL)
+            row_put_null(data);
+        else
+            put_copy_value(data, &table->columns[i], types[i], row, size);
+    }
+}

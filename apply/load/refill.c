@@ -1,0 +1,276 @@
+/* A refill is a session for each partition, all in one transaction, plus a quick path for the records themselves.
+ * Whatever that path cannot write goes through the record's own session, as a change from the log would. */
+#include "apply/refill.h"
+
+#include "apply/load/bulk.h"
+#include "apply/load/replay.h"
+#include "apply/session_parts.h"
+#include "base/outage.h"
+
+#define LOCK_PATIENCE (600 * SECOND)
+
+struct share {
+    struct state_owner owner;
+    char *writer;
+    session *work;
+    struct tally *before; /* for each of the request's mappings: its counts when the load began */
+    bool replays;
+};
+
+struct refill {
+    struct refill_request request;
+    char *origin;
+    struct target *target;
+    struct search no_search;
+    struct share *shares;
+    bulk *records;
+    struct buffer change, commit;
+};
+
+static const struct tally *tally_of(const struct refill_request *request, const struct checkpoint *point, size_t index)
+{
+    return &point->tallies[request->mappings[index]];
+}
+
+static bool check_complete(const struct refill_request *request, const struct checkpoint *point, struct error *err)
+{
+    for (size_t i = 0; request->as_of != 0 && i < request->mapping_count; i++) {
+        int64_t complete_from = tally_of(request, point, i)->complete_from;
+        if (request->as_of < complete_from) {
+            error_set(err, ERROR_CONFIG,
+                      "the queue has all of mapping \"%s\"'s changes only from %s, and the copy is from %s",
+                      point->names[request->mappings[i]], time_format(complete_from).text,
+                      time_format(request->as_of).text);
+            return error_set_hint(err, "Loading it would lose those in between. Take a newer copy.");
+        }
+    }
+    return true;
+}
+
+static bool needs_replay(const struct refill_request *request, const struct checkpoint *point)
+{
+    for (size_t i = 0; request->as_of != 0 && i < request->mapping_count; i++) {
+        if (tally_of(request, point, i)->last_ended >= request->as_of)
+            return true;
+    }
+    return false;
+}
+
+/* Opens `*handle` if it is NULL. */
+static bool find_replay(const struct refill_request *request, queue **handle, int partition,
+                        const struct checkpoint *point, struct replay_range *range, struct error *err)
+{
+    const struct apply_settings *settings = request->settings;
+    if (*handle == NULL)
+        *handle = queue_open(settings->queue, (struct queue_use){.patience = settings->patience}, err);
+    *range = (struct replay_range){settings, *handle, partition, request->as_of, {.end = point->cursor.next_offset}};
+    return *handle != NULL && replay_find_start(range, err);
+}
+
+bool refill_check(const struct refill_request *request, struct error *err)
+{
+    const struct apply_settings *settings = request->settings;
+    g_autoptr(target) database = target_open(settings->target, false, err);
+    g_autoptr(queue) handle = NULL;
+    g_autofree const char **names = mapping_names(settings->mappings, settings->mapping_count);
+    bool has_state = false;
+    if (database == NULL || !state_open(database, false, &has_state, err))
+        return false;
+    for (int partition = 0; has_state && partition < settings->partitions; partition++) {
+        g_auto(buffer) saved = {0};
+        g_auto(checkpoint) point = {0};
+        struct replay_range range;
+        if (!state_read_checkpoint(database, settings->pipeline, partition, &saved, err) ||
+            !checkpoint_read(&point, buffer_bytes(&saved), names, settings->mapping_count, err) ||
+            !check_complete(request, &point, err) ||
+            (needs_replay(request, &point) && !find_replay(request, &handle, partition, &point, &range, err)))
+            return false;
+    }
+    return true;
+}
+
+static void close_shares(refill *cutover)
+{
+    for (int i = 0; i < cutover->request.settings->partitions; i++) {
+        session_close(cutover->shares[i].work);
+        g_free(cutover->shares[i].writer);
+        g_free(cutover->shares[i].before);
+        cutover->shares[i] = (struct share){0};
+    }
+    g_clear_pointer(&cutover->target, target_close);
+}
+
+void refill_free(refill *cutover)
+{
+    if (cutover == NULL)
+        return;
+    bulk_free(cutover->records);
+    close_shares(cutover);
+    buffer_free(&cutover->change);
+    buffer_free(&cutover->commit);
+    g_free(cutover->shares);
+    g_free(cutover->origin);
+    g_free(cutover);
+}
+
+static bool seize_partitions(refill *cutover, struct error *err)
+{
+    const struct apply_settings *settings = cutover->request.settings;
+    bool exists;
+    if (!state_open(cutover->target, true, &exists, err))
+        return false;
+    for (int i = 0; i < settings->partitions; i++) {
+        struct share *share = &cutover->shares[i];
+        g_auto(buffer) saved = {0};
+        share->owner = (struct state_owner){.pipeline = settings->pipeline, .partition = i};
+        share->writer = state_interrupt(cutover->target, &share->owner, &saved, err);
+        if (share->writer != NULL)
+            share->work =
+                session_open(settings, cutover->target, &share->owner, buffer_bytes(&saved), &cutover->no_search, err);
+        if (share->work == NULL)
+            return false;
+    }
+    return true;
+}
+
+static bool connect_and_seize(refill *cutover, struct error *err)
+{
+    struct outage outage = {.patience = LOCK_PATIENCE};
+    while ((cutover->target = target_open(cutover->request.settings->target, true, err)) != NULL) {
+        if (seize_partitions(cutover, err))
+            return true;
+        close_shares(cutover);
+        if (!outage_wait(&outage, err))
+            break;
+    }
+    return false;
+}
+
+/* The copy stands for all that came before it: open exceptions, and whatever made the table incomplete. */
+static bool start_over(refill *cutover, struct share *share, struct error *err)
+{
+    const struct refill_request *request = &cutover->request;
+    session *work = share->work;
+    if (!check_complete(request, &work->point, err))
+        return false;
+    share->replays = needs_replay(request, &work->point);
+    share->before = g_new(struct tally, request->mapping_count);
+    work->wanted = g_new0(bool, request->settings->mapping_count);
+    for (size_t i = 0; i < request->mapping_count; i++) {
+        struct tally *tally = &work->point.tallies[request->mappings[i]];
+        g_clear_pointer(&tally->needs_load, g_free);
+        g_strlcpy(tally->load_id, request->id, sizeof tally->load_id);
+        tally->loaded_at = g_get_real_time();
+        tally->pressure = 0;
+        tally->window = (struct window){0};
+        share->before[i] = *tally;
+        work->wanted[request->mappings[i]] = true;
+        ledger_sweep(work->ledger, request->mappings[i], (struct bytes){0});
+    }
+    return session_clear_the_way(work, err);
+}
+
+/* A record becomes a committed change of the target's own stream, so that it can be diverted and recycled as any. */
+static bool take_leftover(void *context, size_t mapping, const struct message *record, bool singly, struct error *err)
+{
+    refill *cutover = context;
+    session *work = cutover->shares[change_partition(&record->change, cutover->request.settings->partitions)].work;
+    struct ended_change ended = {.message = *record, .fate = FATE_COMMITTED};
+    ended.message.origin = ended.message.unit = bytes_of_text(cutover->origin);
+    ended.message.position.time = cutover->request.as_of != 0 ? cutover->request.as_of : g_get_real_time();
+    memcpy(ended.message.stream, checkpoint_load_stream(&work->point), STREAM_ID_LENGTH);
+    struct message commit = ended.message;
+    commit.kind = MESSAGE_MARKER;
+    commit.marker = (struct marker){.outcome = OUTCOME_COMMIT, .order_time = ended.message.position.time};
+    cutover->change.length = cutover->commit.length = 0;
+    message_encode(&ended.message, &cutover->change);
+    message_encode(&commit, &cutover->commit);
+    ended.encoded = buffer_bytes(&cutover->change);
+    work->message = buffer_bytes(&cutover->commit);
+    work->place = (struct place){0, record->change.ordinal};
+    return deliver_committed(work, mapping, &ended, false, singly, err) && session_await(work, err) &&
+           (!session_batch_reaches(work, 1) || session_clear_the_way(work, err));
+}
+
+refill *refill_begin(const struct refill_request *request, bool *done, struct error *err)
+{
+    g_autoptr(refill) cutover = g_new0(refill, 1);
+    cutover->request = *request;
+    cutover->origin = g_strconcat(ORIGIN_LOAD, request->id, NULL);
+    cutover->shares = g_new0(struct share, request->settings->partitions);
+    *done = false;
+    if (!connect_and_seize(cutover, err))
+        return NULL;
+    session *first = cutover->shares[0].work;
+    const char *last_load = tally_of(request, &first->point, 0)->load_id;
+    *done = strncmp(last_load, request->id, LOAD_ID_LENGTH) == 0;
+    if (*done)
+        return NULL;
+    for (int i = 0; i < request->settings->partitions; i++) {
+        if (!start_over(cutover, &cutover->shares[i], err))
+            return NULL;
+    }
+    cutover->records = bulk_new(request, cutover->target, (struct bulk_hooks){cutover, take_leftover}, err);
+    return cutover->records != NULL ? g_steal_pointer(&cutover) : NULL;
+}
+
+bool refill_add(refill *cutover, const struct change *record, const struct position *position, struct error *err)
+{
+    struct message message = {
+        .kind = MESSAGE_CHANGE, .sequence = position->record, .position = *position, .change = *record};
+    message.change.ordinal = position->record;
+    return bulk_add(cutover->records, &message, err);
+}
+
+/* The counts of what became of each change stay as they were, since a replay meets the same changes again. */
+static void settle_counts(const struct refill_request *request, const struct share *share, struct refill_counts *counts,
+                          bool replayed)
+{
+    for (size_t i = 0; i < request->mapping_count; i++) {
+        struct tally *tally = &share->work->point.tallies[request->mappings[i]];
+        struct tally *before = &share->before[i];
+        *(replayed ? &counts[i].replayed : &counts[i].loaded) += tally_applied(tally) - tally_applied(before);
+        counts[i].diverted += tally->counts[COUNT_DIVERTED] - before->counts[COUNT_DIVERTED];
+        before->counts[COUNT_DIVERTED] = tally->counts[COUNT_DIVERTED];
+        memcpy(tally->counts, before->counts, sizeof tally->counts);
+    }
+}
+
+static bool hand_over(refill *cutover, queue **handle, struct share *share, struct refill_counts *counts,
+                      struct error *err)
+{
+    const struct refill_request *request = &cutover->request;
+    session *work = share->work;
+    settle_counts(request, share, counts, false);
+    for (size_t i = 0; i < request->mapping_count; i++) {
+        work->point.tallies[request->mappings[i]].window =
+            (struct window){request->as_of, MAX(request->until, request->as_of)};
+        work->point.tallies[request->mappings[i]].pressure = 0;
+    }
+    struct replay_range range;
+    if (share->replays && !(find_replay(request, handle, share->owner.partition, &work->point, &range, err) &&
+                            session_replay(work, &range, err)))
+        return false;
+    settle_counts(request, share, counts, true);
+    return true;
+}
+
+bool refill_commit(refill *cutover, struct refill_counts *counts, struct error *err)
+{
+    const struct refill_request *request = &cutover->request;
+    g_autoptr(queue) handle = NULL;
+    if (!bulk_finish(cutover->records, counts, err))
+        return false;
+    for (int i = 0; i < request->settings->partitions; i++) {
+        if (!hand_over(cutover, &handle, &cutover->shares[i], counts, err) ||
+            !session_clear_the_way(cutover->shares[i].work, err))
+            return false;
+    }
+    for (size_t i = 0; i < request->mapping_count; i++)
+        cutover->shares[0].work->point.tallies[request->mappings[i]].counts[COUNT_LOADED] += counts[i].loaded;
+    for (int i = 0; i < request->settings->partitions; i++) {
+        if (!session_leave(cutover->shares[i].work, err))
+            return false;
+    }
+    return cutover->target->ops->commit(cutover->target, err);
+}

@@ -1,0 +1,91 @@
+#include "apply/load/replay.h"
+
+#include "queue/stream.h"
+
+struct reading {
+    const struct replay_range *range;
+    replay_visitor visit; /* may be NULL */
+    void *context;
+    struct stream_cursor cursor;
+    GHashTable *whole; /* the ids of the open units whose first change was read */
+    bool timed;        /* a message with a time has been read */
+    bool too_late;     /* something wanted lies before the range */
+};
+
+static bool began_in_range(struct reading *reading, const struct message *message)
+{
+    g_autoptr(GBytes) id = g_bytes_new(message->unit.data, message->unit.length);
+    if (message->kind == MESSAGE_CHANGE && message->change.ordinal == 1)
+        g_hash_table_add(reading->whole, g_bytes_ref(id));
+    bool ends = message->kind == MESSAGE_MARKER && message->marker.outcome <= OUTCOME_ROLLBACK &&
+                !message_is_operators(message);
+    bool whole = ends ? g_hash_table_remove(reading->whole, id) : g_hash_table_contains(reading->whole, id);
+    reading->too_late |= ends && !whole && message->position.time >= reading->range->since;
+    return whole;
+}
+
+/* The range must start before `since`, which the first marker or note of capture tells. */
+static void check_first_time(struct reading *reading, const struct message *message)
+{
+    if (message->kind == MESSAGE_CHANGE || message->sequence == NO_SEQUENCE ||
+        !bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE)))
+        return;
+    int64_t time = message->kind == MESSAGE_MARKER ? MAX(message->marker.order_time, message->position.time)
+                                                   : message->note.order_time;
+    reading->timed = true;
+    reading->too_late |= time >= reading->range->since && reading->range->offsets.first > 0;
+}
+
+static bool read_record(void *context, const struct queue_record *record, struct error *err)
+{
+    struct reading *reading = context;
+    struct message message;
+    enum stream_verdict verdict = stream_admit(&reading->cursor, record->offset, record->value, &message, err);
+    if (verdict != STREAM_ACCEPT)
+        return verdict != STREAM_FAILED;
+    bool in_unit = message.kind == MESSAGE_CHANGE || message.kind == MESSAGE_MARKER;
+    if (!reading->timed)
+        check_first_time(reading, &message);
+    bool wanted = in_unit && began_in_range(reading, &message);
+    if (reading->too_late)
+        return error_set(err, ERROR_CONFIG, "the range starts too late");
+    return !wanted || reading->visit == NULL || reading->visit(reading->context, &message, record, err);
+}
+
+static bool read_range(struct reading *reading, struct error *err)
+{
+    const struct replay_range *range = reading->range;
+    reading->cursor.joins_midway = range->offsets.first > 0;
+    reading->whole = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    bool read =
+        queue_scan(range->queue, range->settings->topic, range->partition, range->offsets, read_record, reading, err);
+    g_hash_table_unref(reading->whole);
+    stream_cursor_clear(&reading->cursor);
+    return read;
+}
+
+bool replay_find_start(struct replay_range *range, struct error *err)
+{
+    struct offsets held;
+    if (!queue_offsets(range->queue, range->settings->topic, range->partition, &held, err))
+        return false;
+    for (int64_t span = 4096; held.first <= range->offsets.end; span *= 4) {
+        range->offsets.first = MAX(held.first, range->offsets.end - span);
+        if (range->offsets.first == 0)
+            return true;
+        struct reading reading = {.range = range};
+        bool read = read_range(&reading, err);
+        if (read ? reading.timed : !reading.too_late)
+            return read;
+        if (range->offsets.first == held.first)
+            break;
+    }
+    error_set(err, ERROR_CONFIG, "changes since %s were applied already, and topic \"%s\" no longer holds them all",
+              time_format(range->since).text, range->settings->topic);
+    return error_set_hint(err, "Loading this copy would lose them. Take a newer one.");
+}
+
+bool replay_units(const struct replay_range *range, replay_visitor visit, void *context, struct error *err)
+{
+    return read_range(&(struct reading){.range = range, .visit = visit, .context = context}, err);
+}

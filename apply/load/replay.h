@@ -1,0 +1,21 @@
+/* Reading a stretch of a CDC partition again, for a table that was loaded from a copy older than its last change. */
+#pragma once
+#include "apply/apply.h"
+#include "queue/message.h"
+
+struct replay_range {
+    const struct apply_settings *settings;
+    queue *queue;
+    int partition;
+    int64_t since; /* every unit that ended at or after this time is wanted whole */
+    struct offsets offsets;
+};
+
+/* Sets `offsets.first`, going back from `offsets.end` no further than needed. Fails with ERROR_CONFIG if the topic no
+ * longer holds all that is wanted. */
+bool replay_find_start(struct replay_range *range, struct error *err);
+
+/* Visits the accepted changes and markers of the units that begin in the range. */
+typedef bool (*replay_visitor)(void *context, const struct message *message, const struct queue_record *record,
+                               struct error *err);
+bool replay_units(const struct replay_range *range, replay_visitor visit, void *context, struct error *err);

@@ -1,0 +1,24 @@
+/* What a change means to a table that was loaded from a copy. A copy taken while updates ran may hold any change made
+ * before its end, whether that later commits or rolls back, and holds every one that committed before its start. Pure.
+ */
+#pragma once
+#include "apply/assembler.h"
+
+/* When the copy was begun and finished. Both are 0 if there was none. */
+struct window {
+    int64_t as_of, until;
+};
+
+enum window_verdict {
+    WINDOW_AFTER,   /* the copy has nothing to do with it */
+    WINDOW_BEFORE,  /* the copy has its outcome */
+    WINDOW_UPSERT,  /* it committed, and the copy may or may not have it */
+    WINDOW_RESTORE, /* it rolled back, and the copy may have it all the same */
+};
+
+/* When the source settled the change. `marker` is the one that ended its unit. */
+int64_t window_end_of(const struct ended_change *change, const struct message *marker);
+enum window_verdict window_judge(struct window window, const struct ended_change *change, const struct message *marker);
+
+/* Makes `undo` the change that puts back what `change` replaced. False if the log does not give that. */
+bool window_invert(const struct message *change, struct message *undo);
