@@ -59,8 +59,7 @@ static bool lay_out_records(struct lane *lane, struct error *err)
     return true;
 }
 
-bool lane_init(struct lane *lane, const struct mapping *mapping, const struct target_settings *where,
-               struct error *err)
+bool lane_init(struct lane *lane, const struct mapping *mapping, const struct target_settings *where, struct error *err)
 {
     *lane = (struct lane){
         .mapping = mapping,

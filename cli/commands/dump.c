@@ -7,8 +7,9 @@
 #include "capture/log/describe.h"
 #include "capture/log/file.h"
 #include "capture/log/names.h"
-#include "capture/recover.h"
 #include "cli/command.h"
+#include "queue/message.h"
+#include "queue/queue.h"
 
 #define HEX_ROW 16
 
@@ -119,7 +120,7 @@ static bool dump_topic(struct dump *dump, queue *handle, const char *topic, stru
     for (dump->partition = 0; dump->partition < partitions; dump->partition++) {
         struct offsets held;
         if (!queue_offsets(handle, topic, dump->partition, &held, err) ||
-            !scan_partition(handle, topic, dump->partition, held, print_message, dump, err))
+            !queue_scan(handle, topic, dump->partition, held, print_message, dump, err))
             return false;
     }
     return true;
