@@ -44,16 +44,16 @@ static bool fail_at(const char *path, struct place place, const char *message, s
     return error_set(err, ERROR_CONFIG, "%s:%d:%d: %s", path, place.line, place.column, message);
 }
 
-bool statement_fail(const struct statement *read, const struct operand *operand, struct error *err, const char *format,
-                    ...)
+bool statement_fail(const struct statement *statement, const struct operand *operand, struct error *err,
+                    const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    struct place place = {operand != NULL ? operand->line : read->line,
-                          operand != NULL ? operand->column : read->column};
-    return fail_at(read->path, place, message, err);
+    struct place place = {operand != NULL ? operand->line : statement->line,
+                          operand != NULL ? operand->column : statement->column};
+    return fail_at(statement->path, place, message, err);
 }
 
 /* Outside ASCII only remarks and titles make sense, so such a character just keeps its column. */
@@ -322,10 +322,10 @@ bool assembler_read(struct bytes source, const char *path,
     return true;
 }
 
-const struct operand *statement_find(const struct statement *read, const char *keyword)
+const struct operand *statement_find(const struct statement *statement, const char *keyword)
 {
-    for (guint i = 0; i < read->operands->len; i++) {
-        const struct operand *operand = read->operands->pdata[i];
+    for (guint i = 0; i < statement->operands->len; i++) {
+        const struct operand *operand = statement->operands->pdata[i];
         if (g_strcmp0(operand->keyword, keyword) == 0)
             return *operand->text != '\0' || operand->items != NULL ? operand : NULL;
     }

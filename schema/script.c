@@ -53,9 +53,10 @@ static void *allocate(void *context, void *data, size_t old_size, size_t size)
         block->previous->next = block->next;
         block->next->previous = block->previous;
     }
-    block = g_realloc(block, size > 0 ? size + sizeof *block : 0);
-    if (block != NULL)
-        link_block(program, block);
+    if (size > 0)
+        link_block(program, block = g_realloc(block, size + sizeof *block));
+    else
+        g_clear_pointer(&block, g_free);
     program->memory = others + (block != NULL ? size + sizeof *block : 0);
     watchdog_release(program->binding.guard);
     return block != NULL ? block + 1 : NULL;

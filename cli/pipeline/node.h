@@ -3,6 +3,9 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
+#define NO_BREAK_SPACE "\xC2\xA0"
+#define NO_BREAK_SPACE_HINT "The file has no-break spaces, as text pasted from a page may. Make them plain spaces."
+
 enum node_kind { NODE_NULL, NODE_TEXT, NODE_LIST, NODE_MAP };
 
 typedef struct node {

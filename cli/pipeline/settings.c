@@ -46,6 +46,8 @@ static bool fail_unknown(const struct setting *table, const struct node *member,
             nearest = known;
     }
     node_fail(member, err, "unknown setting \"%s\"; the nearest known one is \"%s\"", name, nearest->name);
+    if (strstr(member->key, NO_BREAK_SPACE) != NULL)
+        return error_set_hint(err, NO_BREAK_SPACE_HINT);
     if (strcmp(name, member->key) != 0)
         return error_set_hint(err, "Write a colon and a space between a setting and its value.");
     const char *home = find_home(pipeline_settings, "", name);

@@ -47,6 +47,8 @@ static bool fail_syntax(const struct reading *in, struct error *err)
         error_add_context(err, "%s that starts at line %zu", parser->context, parser->context_mark.line + 1);
     if (memchr(line, '\t', strspn(line, " \t")) != NULL)
         return error_set_hint(err, "This line is indented with a tab, which YAML forbids. Indent with spaces.");
+    if (g_strstr_len((const char *)in->text, (gssize)in->length, NO_BREAK_SPACE) != NULL)
+        return error_set_hint(err, NO_BREAK_SPACE_HINT);
     if (strstr(line, "${") != NULL && strpbrk(line, "[{") != strstr(line, "${") + 1)
         return error_set_hint(err, "Inside [...] or {...}, put quotes around a value that has ${NAME}.");
     return error_set_hint(err, "Check the indentation, put a space after each key's colon, and put quotes around a "

@@ -105,8 +105,8 @@ static struct decimal from_float(lua_State *lua, double real)
 {
     char text[32];
     snprintf(text, sizeof text, "%.14e", real);
-    char *exponent = strchr(text, 'e');
-    if (exponent == NULL || (fabs(real) >= FLOAT_NOISE_LIMIT && (strtod(text, NULL) != real || fabs(real) >= 1e15)))
+    char *exponent = strchrnul(text, 'e');
+    if (!isfinite(real) || (fabs(real) >= FLOAT_NOISE_LIMIT && (strtod(text, NULL) != real || fabs(real) >= 1e15)))
         luaL_error(lua, "the float %f is not exact: use decimal(\"1.1\") for 1.1, and divide(a, b, places)", real);
     *exponent = '\0';
     struct decimal value = parse(lua, text);

@@ -1,6 +1,7 @@
 """ironwake check, with and without --data."""
 
 import pytest
+
 from harness import shared
 from logbuilder import described, packed, text
 from site_files import Site

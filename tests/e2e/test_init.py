@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+
 from harness import ROOT, shared
 from logbuilder import CicsLog, text
 from site_files import copybook

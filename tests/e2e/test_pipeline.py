@@ -1,6 +1,7 @@
 """The pipeline file, as people save it."""
 
 import pytest
+
 from site_files import copybook
 
 PIPELINE = """\

@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import pytest
+
 from harness import ROOT
 from logbuilder import packed, text
 from site_files import Site

@@ -66,6 +66,8 @@ Test(pipeline, names_the_line_and_cause_of_a_mistake_but_no_password)
         {"Name: other\n", NULL, "p.yaml:8: \"Name\" is given twice; the first is at"},
         {"  A: {}\n", NULL, "\"A\" is given twice"},
         {"\tkey: K\n", NULL, "indented with a tab"},
+        {"\u00A0\u00A0key: K\n", NULL, "no-break spaces"},
+        {"queue:\u00A0x\npartitions: 1\n", NULL, "no-break spaces"},
         {"kafka: {a: ${B}}\n", NULL, "put quotes around a value that has ${NAME}"},
         {"# caf\xE9\n", NULL, "p.yaml:8: this is not UTF-8"},
         {"---\nname: x\n", NULL, "a second YAML document"},
