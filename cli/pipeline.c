@@ -2,6 +2,7 @@
 #include "cli/pipeline.h"
 
 #include "base/user_input.h"
+#include "cli/pipeline/jobs.h"
 #include "cli/pipeline/mappings.h"
 #include "cli/pipeline/settings.h"
 
@@ -179,7 +180,8 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
     loaded->exception_limits = (struct exception_limits){setting_number(root, "max_open_exceptions"),
                                                          setting_number(root, "max_exception_percent")};
     bool read = read_name(loaded, root, err) && read_queue(loaded, root, err) && read_source(loaded, root, err) &&
-                read_target(loaded, root, err) && pipeline_read_mappings(loaded, root, err);
+                read_target(loaded, root, err) && pipeline_read_jobs(loaded, root, text, err) &&
+                pipeline_read_mappings(loaded, root, err);
     return read ? g_steal_pointer(&loaded) : NULL;
 }
 
@@ -190,6 +192,7 @@ void pipeline_free(struct pipeline *loaded)
     for (size_t i = 0; i < loaded->mapping_count; i++)
         mapping_free(loaded->mappings[i]);
     g_free(loaded->mappings);
+    pipeline_free_jobs(loaded);
     g_free(loaded->target.address);
     g_strfreev(loaded->source.retired);
     g_free(loaded->source.feed);

@@ -2,6 +2,7 @@
 #pragma once
 #include "apply/apply.h"
 #include "capture/source.h"
+#include "jobs/settings.h"
 #include "queue/queue.h"
 #include "schema/mapping.h"
 
@@ -14,6 +15,8 @@ typedef struct pipeline {
     struct source_settings source;
     struct target_settings target;
     struct exception_limits exception_limits;
+    struct job_settings jobs;
+    struct stats_settings stats;
     struct mapping **mappings; /* an IMS parent comes before its dependents; otherwise in the file's order */
     size_t mapping_count;
 } pipeline;

@@ -4,15 +4,8 @@
 #pragma once
 #include "base/error.h"
 #include "base/json.h"
+#include "jobs/settings.h"
 #include "jobs/sorter.h"
-
-/* `jobs:` in the pipeline file. */
-struct job_settings {
-    char *home;     /* the work folder as the file has it, where every try looks for the tries before it */
-    char *work_dir; /* the same, or what --set gave: where this try writes */
-    size_t memory;  /* in bytes */
-    bool restart;   /* if not, nothing is synced or checkpointed, and nothing is kept after a failure */
-};
 
 typedef struct job job;
 

@@ -50,6 +50,24 @@ static const struct setting mapping_members[] = {
     {0},
 };
 
+static const struct setting jobs_members[] = {
+    {.name = "work_dir", .type = SETTING_TEXT},
+    {.name = "memory", .type = SETTING_TEXT, .fallback = "64MiB"},
+    {.name = "restart", .type = SETTING_BOOLEAN, .fallback = "true"},
+    {0},
+};
+
+static const struct setting stats_members[] = {
+    {.name = "file", .type = SETTING_TEXT},
+    {.name = "report", .type = SETTING_TEXT},
+    {.name = "time_zone", .type = SETTING_TEXT, .fallback = "UTC"},
+    {.name = "keep_details", .type = SETTING_NUMBER, .fallback = "35", .least = 1, .most = 100000},
+    {.name = "keep_days", .type = SETTING_NUMBER, .fallback = "400", .least = 1, .most = 100000},
+    {.name = "keep_weeks", .type = SETTING_NUMBER, .fallback = "106", .least = 1, .most = 100000},
+    {.name = "keep_months", .type = SETTING_NUMBER, .fallback = "60", .least = 1, .most = 100000},
+    {0},
+};
+
 const struct setting pipeline_settings[] = {
     {.name = "name", .type = SETTING_TEXT, .is_required = true},
     {.name = "queue", .type = SETTING_TEXT},
@@ -64,6 +82,8 @@ const struct setting pipeline_settings[] = {
     {.name = "compare_before", .type = SETTING_BOOLEAN, .fallback = "false"},
     {.name = "max_open_exceptions", .type = SETTING_NUMBER, .fallback = "100000", .least = 1, .most = 10000000},
     {.name = "max_exception_percent", .type = SETTING_NUMBER, .fallback = "75", .least = 1, .most = 100},
+    {.name = "jobs", .type = SETTING_SECTION, .members = jobs_members},
+    {.name = "stats", .type = SETTING_SECTION, .members = stats_members},
     {.name = "mappings", .type = SETTING_NAMED, .members = mapping_members, .is_required = true},
     {0},
 };
