@@ -29,4 +29,4 @@ def test_the_demo_ends_with_tables_equal_to_the_source(tmp_path):
     assert not SANITIZER_REPORT.search(done.stdout)
     equal = re.findall(r"^(\w+) +[1-9]\d* rows, equal to the source$", done.stdout, re.MULTILINE)
     assert equal == ["accounts", "loans", "cards", "charges"]
-    assert re.search(r"rollback.*JOB00002|JOB00002.*rollback", done.stdout)
+    assert re.search(r"kind=change unit=(JOB00002\S+) .*\n.*kind=rollback unit=\1", done.stdout)
