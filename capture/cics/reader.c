@@ -101,16 +101,14 @@ static struct bytes key_of(const struct tie *tie, const struct cics_record *reco
     return key.length == 4 || key.length == 8 ? key : (struct bytes){0};
 }
 
-static bool hold_or_release(struct reading *now, struct error *err)
+static void hold_or_release(struct reading *now)
 {
     const struct cics_record *record = &now->record;
     const struct tie *tie = ties_find(&now->reader->ties, now->applid, record->file);
     struct bytes key =
         tie != NULL && tie->route != NULL && !tie->key_redacted ? key_of(tie, record) : (struct bytes){0};
     if (key.data == NULL)
-        return true;
-    if (!route_check_key(tie->route, tie->key_start, tie->key_length, err))
-        return false;
+        return;
     /* Only changes touch a unit that is open, so that the order of in-doubt markers is the same whatever is mapped. */
     struct unit *unit = find_unit(now);
     if (unit == NULL)
@@ -121,7 +119,6 @@ static bool hold_or_release(struct reading *now, struct error *err)
         held_take(&unit->notes, record->file, key, &now->reader->before);
     if (unit->notes.length == 0 && unit->id.length == 0 && unit->marked.length == 0 && !unit->backing_out)
         units_close(&now->reader->base.units, unit);
-    return true;
 }
 
 static void give_change(const struct reading *now, const struct tie *tie, const struct unit_id *id,
@@ -154,8 +151,6 @@ static bool read_change(struct reading *now, enum operation operation, struct er
     if (key.data == NULL && tie->route != NULL)
         return error_set(err, ERROR_DAMAGED, "a %s record of data set %s lacks the key that its tie-up describes",
                          cics_kind_name(record->kind), tie->dataset);
-    if (tie->route != NULL && !route_check_key(tie->route, tie->key_start, tie->key_length, err))
-        return false;
 
     struct unit *unit = touch_unit(now);
     bool marks = record->backout && operation == OPERATION_UPDATE && tie->organization == ORGANIZATION_ESDS;
@@ -229,7 +224,8 @@ static bool cics_read(struct log_reader *reader, const struct log_head *head, st
         return true;
     case CICS_READ_UPDATE:
     case CICS_UNLOCK:
-        return hold_or_release(&now, err);
+        hold_or_release(&now);
+        return true;
     case CICS_WRITE_ADD_COMPLETE:
         return read_change(&now, OPERATION_INSERT, err);
     case CICS_WRITE_UPDATE:

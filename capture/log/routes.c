@@ -54,17 +54,3 @@ void route_redact(const struct route *route, uint8_t *image, size_t length)
     for (size_t i = 0; i < route->redacting->len; i++)
         mapping_redact(g_ptr_array_index(route->redacting, i), image, length);
 }
-
-bool route_check_key(const struct route *route, size_t key_start, size_t key_length, struct error *err)
-{
-    for (size_t i = 0; i < route->redacting->len; i++) {
-        const struct mapping *mapping = g_ptr_array_index(route->redacting, i);
-        if (!mapping_redacts_key(mapping, key_start, key_length))
-            continue;
-        error_set(err, ERROR_CONFIG, "mapping \"%s\" redacts part of the key of data set %s (%zu bytes at offset %zu)",
-                  mapping->name, mapping->source, key_length, key_start);
-        return error_set_hint(
-            err, "Every change carries its key, so a key cannot be redacted. Remove the rule or the mapping.");
-    }
-    return true;
-}

@@ -16,5 +16,3 @@ GHashTable *routes_new(struct mapping *const *mappings, size_t count);
 
 bool route_redacts_key(const struct route *route, size_t key_start, size_t key_length);
 void route_redact(const struct route *route, uint8_t *image, size_t length);
-/* Fails with ERROR_CONFIG if a KSDS's key, which goes out with every change, holds redacted bytes. */
-bool route_check_key(const struct route *route, size_t key_start, size_t key_length, struct error *err);

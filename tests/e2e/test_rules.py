@@ -104,7 +104,7 @@ def test_the_key_of_a_data_set_cannot_be_redacted(ironwake):
     region.insert(1, file, account(1))
     region.commit(1)
     stopped = site.run(expect=2)
-    assert "redacts part of the key" in stopped.stderr
+    assert "cannot redact a field in the VSAM key" in stopped.stderr
     assert_card_is_nowhere(site.folder, stopped.stderr)
 
 
