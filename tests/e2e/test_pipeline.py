@@ -57,7 +57,7 @@ def test_files_are_made_beside_the_pipeline(ironwake, path):
         ("  type", "\ttype", ["bank.yaml:4", "tab"]),
         ("[ACCT-NO]", "[ACCT-N0]", ["bank.yaml:11", "Did you mean ACCT-NO?"]),
         ("a.cpy", "b.cpy", ["b.cpy", "No such file", "bank.yaml:8"]),
-        ("name: bank", "name: bank\non_invalid: exception", ["bank.yaml:3", "not supported"]),
+        ("name: bank", "name: bank\non_invalid: ignore", ["bank.yaml:3", "takes stop"]),
         (PIPELINE, "", ["not a pipeline file"]),
     ],
 )
