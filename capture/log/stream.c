@@ -233,7 +233,10 @@ static enum finding check_regions(log_stream *log, struct catalog_entry *entry, 
     struct error ignored;
     if (log->files.type != LOG_CICS || log_file_open(&file, entry->path, log->files.type, &ignored) != FILE_RECORD)
         return FOUND_NEXT;
-    while (unseen > 0 && log_file_next(&file, &place, &record, &ignored) == FILE_RECORD) {
+    enum file_step step = FILE_RECORD;
+    bool headless = false;
+    while (unseen > 0 && (step = log_file_next(&file, &place, &record, &ignored)) == FILE_RECORD) {
+        headless = headless || !record.block.known;
         int strand = record.block.known ? sequence_strand_of(log->order, &record) : -1;
         if (strand < 0 || seen[strand])
             continue;
@@ -249,7 +252,8 @@ static enum finding check_regions(log_stream *log, struct catalog_entry *entry, 
             return note_stray(log, entry, &record, VERDICT_GAP, err);
         sequence_forgive(log->order, &record);
     }
-    return FOUND_NEXT;
+    /* Records without their block header have no number of their own, so only what follows can vouch for them. */
+    return headless && step == FILE_CUT ? FOUND_NOTHING : FOUND_NEXT;
 }
 
 /* A file that was read up to the frontier and has no more whole records; a whole one for choice. */
