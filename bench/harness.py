@@ -25,6 +25,7 @@ class Timing:
     seconds: float
     cpu_seconds: float
     stdout: str
+    stderr: str
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def timed(*command: object, env: Mapping[str, str] | None = None, output: Path |
         seconds = time.perf_counter() - started
     if done.returncode != 0:
         sys.exit(f"{' '.join(words)} exited with {done.returncode}:\n{done.stderr}")
-    return Timing(seconds, children_cpu_seconds() - cpu_before, done.stdout or "")
+    return Timing(seconds, children_cpu_seconds() - cpu_before, done.stdout or "", done.stderr)
 
 
 def require(condition: bool, failure: str) -> None:

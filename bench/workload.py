@@ -22,12 +22,7 @@ SOURCES: dict[str, dict[str, object]] = {
 }
 
 
-def write_workload(bench: Bench, source_type: str, *options: object) -> Path:
-    """Returns a pipeline file that takes $NAME, $QUEUE and $TARGET.
-
-    Beside it, logs/000001.log inserts the rows and logs/000002.log holds the changes.
-    """
-    folder = bench.directory / source_type
+def write_pipeline(folder: Path, source_type: str, **source: object) -> Path:
     folder.mkdir()
     shutil.copy(Path(__file__).with_name("account.cpy"), folder)
     (folder / "BENCHDB.dbd").write_text(DBD)
@@ -36,11 +31,20 @@ def write_workload(bench: Bench, source_type: str, *options: object) -> Path:
         "name": "${NAME:-bench}",
         "queue": "${QUEUE:-local:unused.queue.db}",
         "target": "${TARGET:-sqlite:unused.db}",
-        "source": {"type": source_type, "logs": ["logs/*.log"]},
+        "source": {"type": source_type, "logs": ["logs/*.log"], **source},
         "mappings": {"accounts": {"copybook": "account.cpy", "fields": dates, **SOURCES[source_type]}},
     }
     pipeline = folder / "pipeline.yaml"
     pipeline.write_text(json.dumps(settings))
+    return pipeline
+
+
+def write_workload(bench: Bench, source_type: str, *options: object) -> Path:
+    """Returns a pipeline file that takes $NAME, $QUEUE and $TARGET.
+
+    Beside it, logs/000001.log inserts the rows and logs/000002.log holds the changes.
+    """
+    pipeline = write_pipeline(bench.directory / source_type, source_type)
     sizes = f"--rows={bench.size(ROWS)} --changes={bench.size(CHANGES)} --unit-size={UNIT_SIZE}"
     shape = "--mix=70/20/10 --whole-updates --rollbacks=0 --savepoints=0"
     timed(IRONWAKE, "simulate", pipeline, *sizes.split(), *shape.split(), *options)

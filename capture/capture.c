@@ -80,6 +80,20 @@ static bool note_captured_sources(struct capture *capture, struct error *err)
     return publisher_put_gap(capture->out, what, added, err);
 }
 
+static void tell_source_what_is_published(const struct capture *capture)
+{
+    const struct published *state = publisher_state(capture->out);
+    for (int partition = 0; partition < state->partition_count; partition++) {
+        const GArray *marks = state->partitions[partition].marks;
+        g_autofree struct position *lasts = g_new(struct position, marks->len);
+        for (guint log = 0; log < marks->len; log++) {
+            const struct mark *mark = &g_array_index(marks, struct mark, log);
+            lasts[log] = (struct position){.log = (int32_t)log, .record = mark->record, .time = mark->time};
+        }
+        source_note_published(capture->logs, lasts, marks->len);
+    }
+}
+
 static bool start(struct capture *capture, struct error *err)
 {
     const struct capture_settings *settings = capture->settings;
@@ -87,6 +101,8 @@ static bool start(struct capture *capture, struct error *err)
     capture->reader = saved != NULL ? json_copy(saved) : json_object();
     capture->logs = source_open(settings->source, settings->mappings, settings->mapping_count,
                                 json_object_get(capture->reader, "source"), err);
+    if (capture->logs != NULL)
+        tell_source_what_is_published(capture);
     json_object_set_new(capture->reader, "waiting", json_array());
     /* Saved at once, since the logs' numbers must be on record before a message uses one. */
     return capture->logs != NULL && note_captured_sources(capture, err) && save(capture, err);

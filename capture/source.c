@@ -234,6 +234,12 @@ source *source_open(const struct source_settings *settings, struct mapping *cons
     return restore_batch(reader, json_object_get(saved, "batch"), err) ? g_steal_pointer(&reader) : NULL;
 }
 
+void source_note_published(source *reader, const struct position *lasts, size_t count)
+{
+    if (reader->batch != NULL)
+        batch_jobs_note_published(reader->batch, lasts, count);
+}
+
 void source_free(source *reader)
 {
     if (reader == NULL)

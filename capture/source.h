@@ -31,6 +31,10 @@ source *source_open(const struct source_settings *settings, struct mapping *cons
 void source_free(source *reader); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(source, source_free)
 
+/* Tells a source just opened what one partition has beyond the saved state: the last position of each log. A batch
+ * job that reached the feed too late is then caught even if no state was saved after what it should have preceded. */
+void source_note_published(source *reader, const struct position *lasts, size_t count);
+
 enum source_step {
     SOURCE_MESSAGE,
     SOURCE_BUSY, /* read a good many records and found nothing to publish: call again */

@@ -67,6 +67,19 @@ json_t *batch_jobs_save(const struct batch_jobs *batch)
                      feed_save(batch->jobs), "unfinished", json_deep_copy(batch->unfinished), "running", running);
 }
 
+void batch_jobs_note_published(struct batch_jobs *batch, const struct position *lasts, size_t count)
+{
+    int64_t online = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (lasts[i].log == batch->number)
+            batch->queued_record = MAX(batch->queued_record, lasts[i].record);
+        else
+            online = MAX(online, lasts[i].time);
+    }
+    batch->queued_time = batch->knows_queue ? MIN(batch->queued_time, online) : online;
+    batch->knows_queue = true;
+}
+
 bool batch_jobs_poll(struct batch_jobs *batch, int64_t published, struct error *err)
 {
     struct lane_context *context = batch->context;
@@ -197,13 +210,31 @@ static enum lane_step reach_end(struct batch_jobs *batch, struct error *err)
     return LANE_PROGRESS;
 }
 
+/* A job that lies behind what the queue has is being read again, and so must give nothing new. */
+static bool check_not_late(struct batch_jobs *batch, struct error *err)
+{
+    struct lane *lane = batch->lane;
+    struct outbox *out = &batch->context->out;
+    if (G_LIKELY(batch->running.time >= batch->queued_time) || lane->records <= batch->queued_record ||
+        !outbox_has_change(out))
+        return true;
+    outbox_discard(out);
+    feed_report_late(&batch->running, batch->queued_time, err);
+    if (!lane_context_accepts(batch->context, err))
+        return false;
+    lane->skip_before = UINT64_MAX;
+    lane->reader->ops->doubt(lane->reader, NULL, out);
+    lane_context_record_loss(batch->context, err);
+    return true;
+}
+
 enum lane_step batch_jobs_step(struct batch_jobs *batch, int64_t online, struct error *err)
 {
     struct lane *lane = batch->lane;
     batch->context->out.order_time = batch->running.time;
     enum lane_step step = lane_peek(lane, err);
     if (lane->head != NULL)
-        step = lane_take(lane, online, err) ? LANE_PROGRESS : LANE_FAILED;
+        step = lane_take(lane, online, err) && check_not_late(batch, err) ? LANE_PROGRESS : LANE_FAILED;
     else if (step == LANE_BLOCKED && lane->trouble == NULL)
         step = reach_end(batch, err);
     if (step == LANE_FAILED)

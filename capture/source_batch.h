@@ -16,6 +16,10 @@ struct batch_jobs {
     json_t *unfinished;        /* the latest logs that were closed without their program's end */
     bool warned;               /* of the running job's abend */
     bool lacks_log;            /* the first job has ended, and its log is not there */
+
+    /* Every partition has online messages up to this time, and none has a job's record beyond this one. */
+    int64_t queued_time, queued_record;
+    bool knows_queue;
 };
 
 /* Touches no file. `saved` may be NULL. */
@@ -23,6 +27,9 @@ struct batch_jobs *batch_jobs_new(struct lane_context *context, int32_t number, 
 void batch_jobs_free(struct batch_jobs *batch); /* accepts NULL */
 /* NULL in the middle of a split call. */
 json_t *batch_jobs_save(const struct batch_jobs *batch);
+
+/* As source_note_published. */
+void batch_jobs_note_published(struct batch_jobs *batch, const struct position *lasts, size_t count);
 
 /* Reads new lines of the feed. `published` is the time that the merge has reached. */
 bool batch_jobs_poll(struct batch_jobs *batch, int64_t published, struct error *err);

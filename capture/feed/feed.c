@@ -146,18 +146,22 @@ static bool is_repeated_start(feed *jobs, const struct feed_event *event)
     return key != NULL && in_history(jobs, key);
 }
 
-static bool take_start(feed *jobs, struct feed_event *event, int64_t published, struct error *err)
+bool feed_report_late(const struct feed_event *event, int64_t published, struct error *err)
 {
-    bool done = event->time < published || (event->time == jobs->done_time && jobs->next.starts < jobs->done_starts);
-    if ((done && was_seen(jobs)) || is_repeated_start(jobs, event))
-        return true;
-    if (event->time < published) {
         error_set(err, ERROR_DAMAGED, "job %s started at %s, behind what is already published, up to %s", event->id,
                   time_format(event->time).text, time_format(published).text);
         return error_set_hint(err, "A job's start line must reach the feed before any later online log does. If its "
                                    "time is wrong, mend the line and run again. Otherwise run capture with "
                                    "--accept-gap, which leaves the job out, and then load the tables again.");
-    }
+}
+
+static bool take_start(feed *jobs, struct feed_event *event, int64_t published, struct error *err)
+{
+    bool done = event->time < published || (event->time == jobs->done_time && jobs->next.starts < jobs->done_starts);
+    if ((done && was_seen(jobs)) || is_repeated_start(jobs, event))
+        return true;
+    if (event->time < published)
+        return feed_report_late(event, published, err);
     const struct job *same = g_hash_table_lookup(jobs->by_id, event->id);
     if (same != NULL && !same->ended) {
         error_set(err, ERROR_DAMAGED, "the feed starts job %s again, before the end of its start in line %" PRId64,

@@ -27,6 +27,8 @@ json_t *feed_save(const feed *jobs);
 
 /* Reads any new lines. A new job that starts before `published` is ERROR_DAMAGED, as is a line that is not valid. */
 bool feed_poll(feed *jobs, int64_t published, struct error *err);
+/* The error for such a job. Returns false. */
+bool feed_report_late(const struct feed_event *event, int64_t published, struct error *err);
 /* Gets past the ERROR_DAMAGED just reported. */
 void feed_accept(feed *jobs);
 

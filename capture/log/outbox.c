@@ -79,6 +79,11 @@ void outbox_pop(struct outbox *out, struct message *message)
     }
 }
 
+void outbox_discard(struct outbox *out)
+{
+    out->next = out->letters.length = 0;
+}
+
 void outbox_clear(struct outbox *out)
 {
     buffer_free(&out->letters);

@@ -34,4 +34,5 @@ bool outbox_has_change(const struct outbox *out);
 
 /* The message lasts until something is added. */
 void outbox_pop(struct outbox *out, struct message *message);
+void outbox_discard(struct outbox *out);
 void outbox_clear(struct outbox *out);

@@ -8,6 +8,7 @@
 #include "capture/log/file.h"
 #include "capture/log/names.h"
 #include "cli/command.h"
+#include "queue/queue.h"
 #include "queue/message.h"
 #include "queue/queue.h"
 

@@ -170,9 +170,7 @@ Test(log_files, stops_at_a_file_that_does_not_start_like_a_log)
 
 Test(log_files, stops_when_the_file_of_its_place_is_gone_unread)
 {
-    struct test_log *log = log_of_units(3), *other = test_log_new("J");
-    ims_noise(other);
-    test_log_write(other, "other.late");
+    struct test_log *log = log_of_units(3);
     test_log_put(log, "a.log", 0, 6);
     g_autoptr(source) reader = source_open(&rig.settings, rig.pipeline->mappings, rig.mapping_count, NULL, &rig.err);
     struct message message;
@@ -256,4 +254,15 @@ Test(log_files, waits_for_a_late_file_while_following_and_accepts_no_gap_after_c
     test_log_put(log, "2.log", 2, 4);
     cr_assert_eq(source_next(reader, &message, &rig.err), SOURCE_MESSAGE);
     cr_assert_eq(message.position.record, 3);
+}
+
+Test(log_files, stops_at_a_time_before_the_start_of_its_own_file)
+{
+    struct test_log *log = test_log_new("I");
+    ims_noise(log);
+    rig.clock /= 2;
+    ims_noise(log);
+    test_log_write(log, "a.log");
+    rig_expect_damage("", "turned up behind");
+    rig_expect_accepted("gap\n");
 }
