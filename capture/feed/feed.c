@@ -148,11 +148,11 @@ static bool is_repeated_start(feed *jobs, const struct feed_event *event)
 
 bool feed_report_late(const struct feed_event *event, int64_t published, struct error *err)
 {
-        error_set(err, ERROR_DAMAGED, "job %s started at %s, behind what is already published, up to %s", event->id,
-                  time_format(event->time).text, time_format(published).text);
-        return error_set_hint(err, "A job's start line must reach the feed before any later online log does. If its "
-                                   "time is wrong, mend the line and run again. Otherwise run capture with "
-                                   "--accept-gap, which leaves the job out, and then load the tables again.");
+    error_set(err, ERROR_DAMAGED, "job %s started at %s, behind what is already published, up to %s", event->id,
+              time_format(event->time).text, time_format(published).text);
+    return error_set_hint(err, "A job's start line must reach the feed before any later online log does. If its "
+                               "time is wrong, mend the line and run again. Otherwise run capture with "
+                               "--accept-gap, which leaves the job out, and then load the tables again.");
 }
 
 static bool take_start(feed *jobs, struct feed_event *event, int64_t published, struct error *err)

@@ -8,7 +8,6 @@
 #include "capture/log/file.h"
 #include "capture/log/names.h"
 #include "cli/command.h"
-#include "queue/queue.h"
 #include "queue/message.h"
 #include "queue/queue.h"
 
