@@ -47,6 +47,8 @@ struct queue_ops {
 
 struct queue *local_queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err);
 struct queue *kafka_queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err);
+/* The same under every address of one cluster. NULL if the brokers give none; otherwise the caller frees it. */
+char *kafka_cluster_id(struct queue *base);
 
 /* For back ends: these offsets of a partition now hold the writer's records. */
 void writer_note_stored(struct queue_writer *writer, int partition, struct offsets stored);

@@ -15,7 +15,6 @@ static const struct setting {
     {"socket.keepalive.enable", "true", BOTH, false},
     {"reconnect.backoff.max.ms", "2000", BOTH, false},
     {"topic.metadata.refresh.fast.interval.ms", "20", BOTH, false},
-    {"log.connection.close", "false", BOTH, false},
     {"allow.auto.create.topics", "false", BOTH, true},
 
     {"enable.idempotence", "true", PRODUCER, true},
@@ -46,11 +45,13 @@ static void on_log(const rd_kafka_t *client, int level, const char *facility, co
     struct kafka_queue *kafka = rd_kafka_opaque(client);
     if (level == LOG_DEBUG) {
         g_printerr("librdkafka: %s: %s\n", facility, text);
-    } else if (level <= LOG_ERR) {
+    } else if (strcmp(facility, "FAIL") == 0 || (level <= LOG_ERR && strcmp(facility, "ERROR") != 0)) {
+        /* A connection that closes is a FAIL of a mild level. An ERROR repeats a FAIL, or only counts brokers. */
         const char *after_thread = g_str_has_prefix(text, "[thrd:") ? strstr(text, "]: ") : NULL;
         g_mutex_lock(&kafka->lock);
         g_strlcpy(kafka->trouble, after_thread != NULL ? after_thread + 3 : text, sizeof kafka->trouble);
         g_mutex_unlock(&kafka->lock);
+        kafka->troubles++;
     }
 }
 
@@ -69,6 +70,12 @@ static char *current_value(const rd_kafka_conf_t *conf, const char *name)
     size_t size = sizeof value;
     rd_kafka_conf_get(conf, name, value, &size);
     return g_strndup(value, sizeof value);
+}
+
+int64_t kafka_number_setting(rd_kafka_t *client, const char *name)
+{
+    g_autofree char *value = current_value(rd_kafka_conf(client), name);
+    return g_ascii_strtoll(value, NULL, 10);
 }
 
 /* Compares values as librdkafka holds them, which sees through aliases and spellings. */
@@ -107,13 +114,17 @@ static bool apply_settings(const struct kafka_queue *kafka, rd_kafka_conf_t *con
 }
 
 rd_kafka_conf_t *kafka_client_settings(struct kafka_queue *kafka, rd_kafka_type_t type, const char *group,
-                                       struct error *err)
+                                       int64_t largest, struct error *err)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, kafka);
     rd_kafka_conf_set_log_cb(conf, on_log);
-    /* Before 2.2 librdkafka lacks this setting; the reader nudges it instead. */
+    /* Before 2.2 librdkafka lacks this setting; the reader wakes the fetcher instead. */
     rd_kafka_conf_set(conf, "fetch.queue.backoff.ms", "10", NULL, 0);
+    if (largest > 0) {
+        g_autofree char *bytes = g_strdup_printf("%d", (int)CLAMP(largest, 1000, 1000000000));
+        rd_kafka_conf_set(conf, "message.max.bytes", bytes, NULL, 0);
+    }
     if (apply_settings(kafka, conf, 1 << type, err) && (group == NULL || apply_setting(conf, "group.id", group, err)))
         return conf;
     rd_kafka_conf_destroy(conf);
@@ -164,12 +175,4 @@ bool kafka_fail(struct kafka_queue *kafka, rd_kafka_resp_err_t code, struct erro
               kafka->address, logged ? kafka->trouble : rd_kafka_err2str(code));
     g_mutex_unlock(&kafka->lock);
     return error_set_hint(err, "Check that the brokers are up, and the \"queue:\" and \"kafka:\" settings.");
-}
-
-bool kafka_in_trouble(struct kafka_queue *kafka)
-{
-    g_mutex_lock(&kafka->lock);
-    bool logged = kafka->trouble[0] != '\0';
-    g_mutex_unlock(&kafka->lock);
-    return logged;
 }

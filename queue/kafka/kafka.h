@@ -1,11 +1,14 @@
 /* The Kafka back end's own parts: clients, topics, writing and reading. */
 #pragma once
 #include <librdkafka/rdkafka.h>
+#include <stdatomic.h>
 
 #include "queue/backend.h"
 
 #define KAFKA_REQUEST_MS 10000
 #define KAFKA_READ_AHEAD 256
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
 
 struct kafka_queue {
     struct queue base;
@@ -17,7 +20,8 @@ struct kafka_queue {
     int commits_pending;
 
     GMutex lock;
-    char trouble[512]; /* the last failure that any client's thread logged; under `lock` */
+    char trouble[512];   /* the last failure that any client's thread logged; under `lock` */
+    atomic_int troubles; /* how many there have been */
 };
 
 struct kafka_writer {
@@ -25,7 +29,12 @@ struct kafka_writer {
     rd_kafka_t *producer;
     rd_kafka_topic_t *topic;
     int64_t written, delivered;
+    bool *begun;                 /* per partition: a record has been written to it */
     rd_kafka_resp_err_t failure; /* of the first delivery that failed */
+};
+
+struct kafka_volume {
+    int64_t messages, bytes;
 };
 
 struct kafka_reader {
@@ -35,17 +44,24 @@ struct kafka_reader {
     rd_kafka_message_t *messages[KAFKA_READ_AHEAD];
     size_t count, next;
     struct buffer headers;
+    struct kafka_volume taken, wake_after; /* since the fetcher was last woken; how much calls for waking it */
+    int troubles_seen;                     /* the queue's count when this partition was last known to be served */
+    struct outage outage;
 };
 
-/* Our safe settings, then the user's. The caller may add callbacks, and passes it to kafka_client_new. */
+/* Our safe settings, then the user's. The caller may add callbacks, and passes it to kafka_client_new.
+ * `largest` is the default for message.max.bytes, unless it is 0. */
 rd_kafka_conf_t *kafka_client_settings(struct kafka_queue *kafka, rd_kafka_type_t type, const char *group,
-                                       struct error *err);
+                                       int64_t largest, struct error *err);
+int64_t kafka_number_setting(rd_kafka_t *client, const char *name);
 /* Takes `conf`. */
 rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, struct error *err);
 /* Reports "could not ACTION" with the kind that `code` deserves, and what librdkafka last logged. Returns false. */
 bool kafka_fail(struct kafka_queue *kafka, rd_kafka_resp_err_t code, struct error *err, const char *action, ...)
     G_GNUC_PRINTF(4, 5);
-bool kafka_in_trouble(struct kafka_queue *kafka);
+
+/* The topic's max.message.bytes, or 0 if the brokers do not tell us. */
+int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic);
 
 bool kafka_writer_start(struct queue_writer *base, struct error *err);
 void kafka_writer_stop(struct queue_writer *base);

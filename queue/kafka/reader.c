@@ -11,10 +11,17 @@ static struct kafka_queue *kafka_of(const struct kafka_reader *reader)
     return (struct kafka_queue *)reader->base.queue;
 }
 
+#define FIRST_WITH_FETCH_BACKOFF 0x02020000
+#define PROBE_MS 2000
+
 bool kafka_reader_start(struct queue_reader *base, struct error *err)
 {
     struct kafka_reader *reader = (struct kafka_reader *)base;
     rd_kafka_t *consumer = kafka_of(reader)->consumer;
+    reader->wake_after = (struct kafka_volume){kafka_number_setting(consumer, "queued.min.messages") / 3,
+                                               kafka_number_setting(consumer, "queued.max.messages.kbytes") * 1000 / 3};
+    reader->troubles_seen = kafka_of(reader)->troubles;
+    reader->outage.patience = base->queue->patience;
     reader->fetched = rd_kafka_queue_new(consumer);
     reader->topic = rd_kafka_topic_new(consumer, base->topic, NULL);
     if (reader->topic != NULL &&
@@ -43,6 +50,45 @@ void kafka_reader_stop(struct queue_reader *base)
     buffer_free(&reader->headers);
 }
 
+/* A small request to the partition's leader, on the connection that fetches. */
+static bool ask_leader(struct kafka_reader *reader, int timeout_ms)
+{
+    g_autoptr(rd_kafka_topic_partition_list_t) asked = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(asked, reader->base.topic, reader->base.partition)->offset = RD_KAFKA_OFFSET_END;
+    return rd_kafka_offsets_for_times(kafka_of(reader)->consumer, asked, timeout_ms) == RD_KAFKA_RESP_ERR_NO_ERROR &&
+           asked->elems[0].err == RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+/* Before 2.2, a fetcher that finds its queue full sleeps for up to a second, or until it has a request to send.
+ * One for each third of the queue that is taken wakes it while there is still plenty to read. */
+static void keep_fetcher_awake(struct kafka_reader *reader)
+{
+    reader->taken.messages += (int64_t)reader->count;
+    for (size_t i = 0; i < reader->count; i++)
+        reader->taken.bytes += (int64_t)reader->messages[i]->len;
+    if (reader->taken.messages <= reader->wake_after.messages && reader->taken.bytes <= reader->wake_after.bytes)
+        return;
+    reader->taken = (struct kafka_volume){0};
+    if (rd_kafka_version() < FIRST_WITH_FETCH_BACKOFF)
+        ask_leader(reader, 0);
+}
+
+/* librdkafka reconnects by itself and gives a reader no sign, so after any failure a quiet one asks. */
+static bool bear_silence(struct kafka_reader *reader, struct error *err)
+{
+    int troubles = kafka_of(reader)->troubles;
+    if (troubles == reader->troubles_seen)
+        return true;
+    if (ask_leader(reader, PROBE_MS)) {
+        reader->troubles_seen = troubles;
+        outage_end(&reader->outage);
+        return true;
+    }
+    kafka_fail(kafka_of(reader), RD_KAFKA_RESP_ERR__TRANSPORT, err, "read topic \"%s\" partition %d",
+               reader->base.topic, reader->base.partition);
+    return outage_bear(&reader->outage, err);
+}
+
 static void fetch_messages(struct kafka_reader *reader, int64_t timeout)
 {
     rd_kafka_t *consumer = kafka_of(reader)->consumer;
@@ -55,6 +101,9 @@ static void fetch_messages(struct kafka_reader *reader, int64_t timeout)
         count = reader->messages[0] != NULL;
     }
     reader->count = (size_t)count;
+    if (count > 0)
+        outage_end(&reader->outage);
+    keep_fetcher_awake(reader);
     struct offsets seen;
     if (rd_kafka_get_watermark_offsets(consumer, reader->base.topic, reader->base.partition, &seen.first, &seen.end) ==
         RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -111,7 +160,7 @@ enum queue_step kafka_read(struct queue_reader *base, int64_t timeout, struct qu
     if (reader->next == reader->count)
         fetch_messages(reader, timeout);
     if (reader->count == 0)
-        return QUEUE_NOTHING;
+        return timeout == 0 || bear_silence(reader, err) ? QUEUE_NOTHING : QUEUE_FAILED;
     const rd_kafka_message_t *message = reader->messages[reader->next++];
     if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
         /* Transaction markers take up offsets, but are not delivered. */

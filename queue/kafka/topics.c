@@ -8,7 +8,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_t, rd_kafka_topic_destroy)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_queue_t, rd_kafka_queue_destroy)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_event_t, rd_kafka_event_destroy)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy)
 
 static bool kafka_count_partitions(struct queue *base, const char *name, int *count, struct error *err)
 {
@@ -59,6 +60,37 @@ static bool kafka_create_topic(struct queue *base, const char *name, int partiti
         return true;
     error_set(err, ERROR_FAILED, "could not create topic \"%s\": %s", name, rd_kafka_topic_result_error_string(result));
     return error_set_hint(err, "Have it created with %d partition(s) and cleanup.policy=delete.", partitions);
+}
+
+int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic)
+{
+    g_autoptr(rd_kafka_ConfigResource_t) asked = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
+    g_autoptr(rd_kafka_AdminOptions_t) options = rd_kafka_AdminOptions_new(kafka->consumer, RD_KAFKA_ADMIN_OP_ANY);
+    g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
+    rd_kafka_AdminOptions_set_request_timeout(options, 3000, NULL, 0);
+    rd_kafka_DescribeConfigs(kafka->consumer, &asked, 1, options, replies);
+    g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
+    if (rd_kafka_event_error(reply) != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return 0;
+    size_t count = 0;
+    const rd_kafka_ConfigResource_t **described =
+        rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(reply), &count);
+    const rd_kafka_ConfigEntry_t **entries = count > 0 ? rd_kafka_ConfigResource_configs(described[0], &count) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
+        if (value != NULL && strcmp(rd_kafka_ConfigEntry_name(entries[i]), "max.message.bytes") == 0)
+            return g_ascii_strtoll(value, NULL, 10);
+    }
+    return 0;
+}
+
+char *kafka_cluster_id(struct queue *base)
+{
+    rd_kafka_t *consumer = ((struct kafka_queue *)base)->consumer;
+    char *theirs = rd_kafka_clusterid(consumer, 0);
+    char *id = g_strdup(theirs);
+    rd_kafka_mem_free(consumer, theirs);
+    return id;
 }
 
 static bool kafka_offsets(struct queue *base, const char *topic, int partition, struct offsets *held, struct error *err)
@@ -142,7 +174,7 @@ static bool reach_brokers(struct kafka_queue *kafka, struct error *err)
             rd_kafka_metadata_destroy(metadata);
             return true;
         }
-        if (seconds >= (kafka_in_trouble(kafka) ? 2 : 5) || shutdown_requested())
+        if (seconds >= (kafka->troubles > 0 ? 2 : 5) || shutdown_requested())
             return kafka_fail(kafka, code, err, "reach a broker");
     }
 }
@@ -155,7 +187,7 @@ struct queue *kafka_queue_open(const struct queue_settings *settings, struct que
     kafka->address = g_strdup(settings->address);
     kafka->settings = g_strdupv(settings->kafka);
     g_mutex_init(&kafka->lock);
-    rd_kafka_conf_t *conf = kafka_client_settings(kafka, RD_KAFKA_CONSUMER, use.group, err);
+    rd_kafka_conf_t *conf = kafka_client_settings(kafka, RD_KAFKA_CONSUMER, use.group, 0, err);
     if (conf == NULL)
         return NULL;
     kafka->consumer = kafka_client_new(RD_KAFKA_CONSUMER, conf, err);
