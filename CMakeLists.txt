@@ -70,7 +70,11 @@ add_folder(cli capture apply jobs simulate PkgConfig::YAML)
 add_executable(ironwake cli/main.c ${all_objects})
 target_link_libraries(ironwake PRIVATE cli)
 
+# Debian's copyq is another program.
+file(CREATE_LINK ironwake ${PROJECT_BINARY_DIR}/ironwake-copyq SYMBOLIC)
+
 install(TARGETS ironwake)
+install(FILES ${PROJECT_BINARY_DIR}/ironwake-copyq TYPE BIN)
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 

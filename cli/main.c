@@ -54,12 +54,20 @@ static bool dispatch(int argc, char **argv, struct error *err)
 int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "C.UTF-8");
-    if (argc < 2) {
+    /* Under the name of its link, the program is that one command. */
+    const char *program = argc > 0 ? basename(argv[0]) : "";
+    bool is_copyq = strcmp(program, "ironwake-copyq") == 0 || strcmp(program, "copyq") == 0;
+    if (is_copyq && (argc < 2 || strcmp(argv[1], "--version") != 0)) {
+        argv[0] = (char *)copyq_command.name;
+    } else if (argc >= 2) {
+        argc--;
+        argv++;
+    } else {
         print_help(stderr);
         return 2;
     }
     struct error err = {0};
-    if (dispatch(argc - 1, argv + 1, &err)) {
+    if (dispatch(argc, argv, &err)) {
         if (fflush(stdout) == 0 && !ferror(stdout))
             return 0;
         error_set(&err, ERROR_FAILED, "could not write to standard output: %s", g_strerror(errno));

@@ -11,6 +11,7 @@ from harness import BINARY, ROOT, SANITIZER_REPORT
 def test_the_installed_binary_replicates_the_installed_example(ironwake, tmp_path, sqlite, monkeypatch):
     prefix = tmp_path / "prefix"
     subprocess.run(["cmake", "--install", BINARY.parent, "--prefix", prefix], check=True, capture_output=True)
+    assert os.readlink(prefix / "bin/ironwake-copyq") == "ironwake"
     monkeypatch.setattr(harness, "BINARY", prefix / "bin/ironwake")
     pipeline = prefix / "share/doc/ironwake/examples/bank/accounts.yaml"
     ironwake.env["TARGET"] = sqlite.url
