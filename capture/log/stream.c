@@ -133,10 +133,11 @@ static enum finding finish_file(log_stream *log, struct catalog_entry *entry, en
         return FOUND_ERROR;
     if (step == FILE_END && entry->place.stck == log->after_head.stck)
         entry->place = log->after_head;
-    if (at_frontier(log, &entry->place) && entry->fingerprint == log->fingerprint) {
+    bool is_frontiers = log->started && entry->fingerprint == log->fingerprint;
+    if (is_frontiers && at_frontier(log, &entry->place))
         log->frontier = entry->place;
+    if (is_frontiers && entry->place.offset >= log->frontier.offset)
         log->size = 0;
-    }
     entry->spent = true;
     entry->cut = step == FILE_CUT;
     return FOUND_NOTHING;
