@@ -48,7 +48,7 @@ expectation *expectation_new(struct output *output, const struct population *peo
     const struct simulation *settings = output->settings;
     expectation *expected = g_new0(expectation, 1);
     *expected = (expectation){output, people, g_array_new(false, false, sizeof(struct table)),
-                              .journal = {settings->journal, -1}};
+                              .journal = {.path = settings->journal, .descriptor = -1}};
     if (settings->journal != NULL)
         expected->journal.descriptor = output_open(output, settings->journal, O_TRUNC);
     for (size_t i = 0; i < settings->mapping_count && !output_failed(output); i++) {
