@@ -228,6 +228,39 @@ static bool refuse_clash(struct use redacted, struct use read, struct error *err
                           item_name(read.item), redacted.draft == read.draft ? "when" : "where");
 }
 
+static const struct item *first_definition(const struct item *item)
+{
+    return item->redefines != NULL ? item->redefines : item;
+}
+
+/* Whether the mapping's columns come from another definition of storage that holds the item, and not from its own. */
+static bool reads_other_branch(const plan *row, const struct item *item)
+{
+    for (; item->parent != NULL; item = item->parent) {
+        bool reads_own = false;
+        bool reads_other = false;
+        for (size_t i = 0; i < plan_column_count(row); i++) {
+            for (const struct item *group = plan_column_item(row, i); group != NULL; group = group->parent) {
+                reads_own |= group == item;
+                reads_other |= group != item && first_definition(group) == first_definition(item);
+            }
+        }
+        if (reads_other && !reads_own)
+            return true;
+    }
+    return false;
+}
+
+static bool has_same_field(struct use redacted, const struct mapping_plan *other)
+{
+    for (guint i = 0; i < other->layout->items->len; i++) {
+        const struct item *item = other->layout->items->pdata[i];
+        if (is_same_field(redacted, item) && !reads_other_branch(other->row, item))
+            return true;
+    }
+    return false;
+}
+
 /* Another record type is left alone, unless it has the same field and does not read it. */
 static bool settle(struct use redacted, const struct draft *other, struct error *err)
 {
@@ -237,10 +270,7 @@ static bool settle(struct use redacted, const struct draft *other, struct error 
         return refuse_clash(redacted, (struct use){other, clash}, err);
     if (other == redacted.draft)
         return true;
-    bool has_field = false;
-    for (guint i = 0; i < other->plan->layout->items->len; i++)
-        has_field |= is_same_field(redacted, other->plan->layout->items->pdata[i]);
-    if (telling == NULL || (has_field && clash == NULL)) {
+    if (telling == NULL || (clash == NULL && has_same_field(redacted, other->plan))) {
         struct span bytes = reach_of(redacted.draft->plan->layout, redacted.item);
         g_array_append_val(other->plan->blanked, bytes);
         return true;
@@ -317,17 +347,38 @@ struct blanking {
     size_t length;
 };
 
-static void blank(const struct item *item, size_t offset, size_t length, void *context)
+static bool is_spared(const struct blanking *record, const struct item *item)
 {
-    const struct blanking *record = context;
     const GArray *all = record->owner->spared;
-    for (guint i = 0; item != NULL && i < all->len; i++) {
+    for (guint i = 0; i < all->len; i++) {
         const struct spared_records *spared = &g_array_index(all, struct spared_records, i);
         struct error unknown;
         if (item_is_within(item, spared->item) &&
             plan_match(spared->test, (struct bytes){record->image, record->length}, &unknown) == MATCH_YES)
-            return;
+            return true;
     }
+    return false;
+}
+
+/* What is a table's count to this mapping may be anything in another record type. */
+static bool is_rest_spared(const struct blanking *record, const struct item *table)
+{
+    const struct plan_rules *rules = &record->owner->rules;
+    for (const struct field_rule *rule = rules->fields; rule < rules->fields + rules->field_count; rule++) {
+        if (rule->redacted && span_of(rule->item, NULL).end > table->offset && !is_spared(record, rule->item))
+            return false;
+    }
+    return true;
+}
+
+/* `item` is redacted, or else a table whose count is invalid. */
+static void blank(const struct item *item, size_t offset, size_t length, void *context)
+{
+    const struct blanking *record = context;
+    if (record->owner->spared->len > 0 &&
+        (rules_inherited(&record->owner->rules, item).redacted ? is_spared(record, item)
+                                                               : is_rest_spared(record, item)))
+        return;
     memset(record->image + offset, codepage_space(record->owner->rules.codepage), length);
 }
 

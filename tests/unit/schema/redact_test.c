@@ -55,6 +55,24 @@ Test(redact, a_shared_field_is_blanked_in_every_record_type)
     assert_blanked(loaded, "Cme123", "C     ");
 }
 
+Test(redact, another_record_type_needs_no_valid_count)
+{
+    mapped_write_copybook("c.cpy",
+                          "01 A. 05 KIND PIC X. 05 N PIC 9. 05 T PIC X OCCURS 0 TO 2 DEPENDING ON N. 05 CARD PIC XX. "
+                          "01 B. 05 B-KIND PIC X. 05 CODE PIC X. 05 FILLER PIC X(4). 05 LAST PIC XX.");
+    g_autoptr(pipeline) loaded = mapped_load("cics", CARDS ", b: {" ON "where: {B-KIND: B}}");
+    assert_blanked(loaded, "Bx....yz", "Bx....yz");
+    assert_blanked(loaded, "Cxab12", "Cx    ");
+    assert_blanked(loaded, "C1a12", "C1a  ");
+}
+
+Test(redact, a_mapping_that_leaves_the_field_out_does_not_spare_it)
+{
+    mapped_write_copybook("c.cpy", KINDS);
+    g_autoptr(pipeline) loaded = mapped_load("cics", CARDS ", b: {" ON "where: {KIND: D}, columns: OWNER}");
+    assert_blanked(loaded, "Dme123", "Dme   ");
+}
+
 Test(redact, follows_the_branch)
 {
     g_autoptr(pipeline) loaded = mapped_data_set(KINDS, "fields: {L: {when: {KIND: L}}, CARD: {redact: true}}");
