@@ -41,7 +41,7 @@ def capture_all(pipeline: Path, changes: int) -> float:
 def restart(pipeline: Path) -> float:
     done = capture(pipeline, "restart")
     require(published_changes(done) == 0, "a restart published changes again")
-    return done.seconds
+    return done.cpu_seconds
 
 
 def compare_reading(bench: Bench) -> None:

@@ -149,6 +149,8 @@ static enum frame_step regain_framing(enum log_type type, struct cutter *cut)
 
 static enum frame_step take_record(struct cutter *cut, size_t length, size_t time_at, struct log_record *record)
 {
+    if (read_be64(cut->rest.data + time_at) == 0)
+        return refuse(cut, "a record has zeros for its time");
     record->data = (struct bytes){cut->rest.data, length};
     record->offset = cut->place->offset;
     record->stck = cut->place->stck = read_be64(cut->rest.data + time_at);
@@ -257,7 +259,7 @@ static enum frame_step ims_record_starts(struct bytes rest, bool ends_file, uint
     if (length > rest.length)
         return FRAME_SHORT;
     const uint8_t *suffix = rest.data + length - IMS_SUFFIX_LENGTH;
-    if (earliest != 0 && !soon_after(read_be64(suffix), earliest))
+    if (read_be64(suffix) == 0 || (earliest != 0 && !soon_after(read_be64(suffix), earliest)))
         return FRAME_BAD;
     if (length == rest.length && ends_file && earliest != 0)
         return FRAME_FOUND;

@@ -5,6 +5,7 @@ import signal
 import time
 
 import pytest
+
 from harness import read_jsonl, shared, wait_until
 from logbuilder import Clock, Feed, ImsLog
 from logsite import insert, keys, write_pipeline

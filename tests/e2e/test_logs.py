@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+
 from harness import shared
 from logbuilder import CicsLog, ImsLog
 from logsite import insert, item, keys, write_pipeline

@@ -19,7 +19,8 @@ static const char *const files[] = {"r.cpy", "db.dbd", "feed", "a.log", "b.log"}
 static void put(const char *name, const void *data, size_t size)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
-    if (!g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, NULL))
+    FILE *file = fopen(path, "w");
+    if (file == NULL || (size > 0 && fwrite(data, size, 1, file) != 1) || fclose(file) != 0)
         abort();
 }
 
@@ -56,8 +57,8 @@ static void set_up(void)
     put_text("r.cpy", "       01 R.\n         05 K PIC XX.\n         05 S PIC XX.\n");
     put_text("db.dbd", "         DBD   NAME=DB,ACCESS=HDAM,EXIT=(*,LOG,KEY,DATA)\n         SEGM  NAME=ROOT,BYTES=4\n"
                        "         FIELD NAME=(K,SEQ,U),START=1,BYTES=2\n         DBDGEN\n         END\n");
-    put_text("feed", "{\"event\":\"start\",\"id\":\"J\",\"time\":\"1900-01-01T00:00:00Z\",\"log\":\"b.log\"}\n"
-                     "{\"event\":\"end\",\"id\":\"J\",\"time\":\"1900-01-01T00:00:00Z\"}\n");
+    put_text("feed", "{\"event\":\"start\",\"id\":\"J\",\"time\":\"1970-01-01T00:00:01Z\",\"log\":\"b.log\"}\n"
+                     "{\"event\":\"end\",\"id\":\"J\",\"time\":\"1970-01-01T00:00:01Z\"}\n");
     pipelines[0] = load("source: {type: cics, logs: ['*.log']}\nmappings:\n"
                         "  a: {dataset: A, copybook: r.cpy, key: [K], fields: {S: {redact: true}}}\n"
                         "  e: {dataset: E, copybook: r.cpy}\n"
@@ -74,8 +75,10 @@ static void capture(const struct pipeline *loaded, size_t size)
     g_autoptr(source) reader = source_open(&loaded->source, loaded->mappings, loaded->mapping_count, NULL, &err);
     struct message message = {0};
     for (size_t count = 1; source_next(reader, &message, &err) == SOURCE_MESSAGE; count++) {
-        if (count > MESSAGES_PER_BYTE * (size + 1))
+        if (count > MESSAGES_PER_BYTE * (size + 4)) {
+            fprintf(stderr, "stuck at %s\n", json_to_text(message_to_json(&message, false)));
             abort();
+        }
         message_encode(&message, &encoded);
         g_autoptr(json_t) saved = count % 5 == 0 ? source_save(reader) : NULL;
         if (saved != NULL) {

@@ -266,3 +266,13 @@ Test(log_files, stops_at_a_time_before_the_start_of_its_own_file)
     rig_expect_damage("", "turned up behind");
     rig_expect_accepted("gap\n");
 }
+
+Test(log_files, takes_a_record_whose_end_is_zeros_for_damage)
+{
+    struct test_log *log = log_of_units(2);
+    GByteArray *commit = log->frames->pdata[1];
+    memset(commit->data + commit->len - IMS_SUFFIX_LENGTH, 0, IMS_SUFFIX_LENGTH);
+    test_log_write(log, "a.log");
+    rig_expect_damage("insert 01 >01aa\n", "zeros for its time");
+    rig_expect_accepted(rig_text("doubt I-0000000000000001-0.1\ngap\n%s", units_at(2, 2, 2)));
+}
