@@ -57,3 +57,6 @@ struct plan batch_plan(batch *rows, bool name_conflicts);
 
 /* How many of a step's rows met a conflict, once it has run. */
 int64_t plan_conflicts(const struct plan *plan, size_t step);
+/* Whether a lenient step that has run met conflicts which `second` must mend: an update for the inserts that found
+ * rows, or an insert for the updates that found none. Most need none, and so cost no more than strict ones. */
+bool plan_second_try(const struct plan *plan, size_t step, struct step *second);

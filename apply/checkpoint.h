@@ -1,6 +1,7 @@
 /* How far one partition has been applied, and what became of its changes. Stored as JSON in the target. Pure. */
 #pragma once
 #include "apply/load/window.h"
+#include "apply/spill/spill.h"
 #include "queue/stream.h"
 #include "schema/mapping.h"
 
@@ -34,7 +35,9 @@ struct tally {
     char *needs_load;      /* why the table may differ from its source; NULL while nothing says so */
     int64_t complete_from; /* the queue lacks some of its changes before this time */
     int64_t last_ended;    /* when the source settled the latest change that came to it */
-    /* Of its last load: */
+    struct spill spill;
+size_t leader; /* the mapping whose state it shares; its own index unless it moves with an ancestor */
+/* Of its last load: */
     struct window window;
     int64_t loaded_at;
     char load_id[LOAD_ID_LENGTH + 1];
@@ -45,18 +48,18 @@ typedef struct checkpoint {
     int partitions;
     int64_t last_commit_offset, last_commit_time; /* 0 before the first */
     int64_t last_marker_time;
+int64_t order_time; /* that capture had reached */
     char *open_gap;           /* a loss whose end is not known yet; or NULL */
     char *load_stream;        /* the stream id of the exceptions that loads made here; or NULL */
     int64_t unmapped;         /* committed changes that no mapping wanted */
-    const char *const *names; /* of the mappings; borrowed */
-    struct tally *tallies;
+    const char **names; /* of the mappings */
+struct tally *tallies;
     size_t mapping_count;
 } checkpoint;
 
-/* `text` is empty for a partition that has none yet. A mapping that it does not know, when changes have gone by, needs
- * a load. On failure, still clear `point`. */
-bool checkpoint_read(struct checkpoint *point, struct bytes text, const char *const *names, size_t mapping_count,
-                     struct error *err);
+/* `text` is empty for a partition that has none yet. A mapping that it does not know, when changes have gone by, starts
+ * out spilling. On failure, still clear `point`. */
+bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping *const *mappings, size_t mapping_count, struct error *err);
 void checkpoint_clear(struct checkpoint *point);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(checkpoint, checkpoint_clear)
 
@@ -67,9 +70,11 @@ void checkpoint_json_count(json_t *point, const char *mapping, enum count count,
 /* The first reason stands. True if this is it. */
 bool tally_needs_load(struct tally *tally, const char *reason);
 int64_t tally_applied(const struct tally *tally);
+/* Whether its table was ever given any. */
+bool tally_has_rows(const struct tally *tally);
+/* Whether the engine writes its table now. */
+bool tally_is_live(const struct tally *tally);
 
 /* Makes `load_stream` if there is none yet. */
 const char *checkpoint_load_stream(struct checkpoint *point);
 
-/* An array that borrows the names. The caller frees it. */
-const char **mapping_names(struct mapping *const *mappings, size_t count);

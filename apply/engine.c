@@ -18,6 +18,7 @@ struct engine {
     struct engine_progress *progress;
     queue *queue;
     struct state_owner owner;
+char *writer; /* the text of `owner.writer` */
     struct search search;
     struct outage outage;
     int64_t end;            /* the offset to stop at */
@@ -38,11 +39,10 @@ static void show_progress(struct engine *engine, session *work, queue_reader *re
     engine->progress->backlog = queue_reader_backlog(reader).end - committed;
     engine->progress->open_units = (int64_t)session_open_units(work);
     engine->shown_at = g_get_monotonic_time();
-    if (committed != engine->shown_offset) {
-        if (engine->shown_offset >= 0)
-            outage_end(&engine->outage);
-        queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
-    }
+    if (session_has_proved_well(work))
+outage_end(&engine->outage);
+if (committed != engine->shown_offset)
+queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
     engine->shown_offset = committed;
 }
 
@@ -62,7 +62,7 @@ static enum queue_step next_record(struct engine *engine, session *work, queue_r
 {
     if (!starved)
         return queue_read(reader, 0, record, err);
-    if (session_is_busy(work))
+    if (session_is_busy(work) || session_is_catching_up(work))
         return queue_read(reader, MILLISECOND, record, err);
     if (engine->end != NO_END)
         return queue_read_until(reader, engine->end, record, err);
@@ -90,12 +90,16 @@ static bool tend(struct engine *engine, session *work, queue_reader *reader, boo
         if (!session_read_commits(work, engine->queue, err))
             return false;
     }
-    return session_tend(work, caught_up, err) && learn_end(engine, err);
+    return session_tend(work, caught_up, err) && (engine->settings->stands_in || session_catch_up(work, engine->queue, caught_up, err)) && learn_end(engine, err);
 }
 
 static bool finish(const struct engine *engine, session *work, struct error *err)
 {
-    if (!shutdown_requested() && !session_read_commits(work, engine->queue, err))
+    while (!shutdown_requested() && !engine->settings->stands_in && session_is_catching_up(work)) {
+if (!session_catch_up(work, engine->queue, true, err))
+return false;
+}
+if (!shutdown_requested() && !session_read_commits(work, engine->queue, err))
         return false;
     if (session_awaited_commits(work) > 0)
         log_info("waiting for %zu commit(s) of another stream; copy them to %s with \"ironwake copyq -U\"",
@@ -126,22 +130,36 @@ static bool drain(struct engine *engine, session *work, queue_reader *reader, st
 
 enum attempt { ATTEMPT_DONE, ATTEMPT_AGAIN, ATTEMPT_OUTAGE, ATTEMPT_FAILED };
 
+static void report_states(const struct checkpoint *point)
+{
+for (size_t i = 0; i < point->mapping_count; i++) {
+const struct tally *tally = &point->tallies[i];
+if (tally->spill.state != STATE_ACTIVE)
+log_info("mapping \"%s\" is %s%s", point->names[i], mapping_state_name(tally->spill.state), tally->spill.needs_basis ? "; it lacks earlier changes, so load it and then activate it" : "");
+else if (tally->needs_load != NULL)
+log_info("mapping \"%s\" takes each change as an upsert until it is loaded: %s", point->names[i], tally->needs_load);
+}
+}
+
+static bool become_writer(struct engine *engine, struct target *handle, struct buffer *saved, struct error *err)
+{
+if (!engine->settings->stands_in)
+return state_take_over(handle, &engine->owner, saved, err);
+g_free(engine->writer);
+engine->writer = state_interrupt(handle, &engine->owner, saved, err);
+return engine->writer != NULL && handle->ops->commit(handle, err);
+}
+
 static session *take_over(struct engine *engine, struct target *handle, struct error *err)
 {
-    g_auto(buffer) saved = {0};
-    bool exists;
-    if (!state_open(handle, true, &exists, err) || !state_take_over(handle, &engine->owner, &saved, err))
-        return NULL;
-    session *work = session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
-    for (size_t i = 0; work != NULL && engine->applied_before < 0 && engine->owner.partition == 0 &&
-                       i < engine->settings->mapping_count;
-         i++) {
-        const struct checkpoint *point = session_checkpoint(work);
-        if (point->tallies[i].needs_load != NULL)
-            log_info("mapping \"%s\" takes each change as an upsert until it is loaded: %s", point->names[i],
-                     point->tallies[i].needs_load);
-    }
-    return work;
+g_auto(buffer) saved = {0};
+bool exists;
+if (!state_open(handle, true, &exists, err) || !become_writer(engine, handle, &saved, err))
+return NULL;
+session *work = session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
+if (work != NULL && engine->applied_before < 0 && engine->owner.partition == 0 && !engine->settings->stands_in)
+report_states(session_checkpoint(work));
+return work;
 }
 
 static enum attempt attempt(struct engine *engine, bool first, struct error *err)
@@ -167,6 +185,17 @@ static enum attempt attempt(struct engine *engine, bool first, struct error *err
     return search_narrow(&engine->search, session_suspects(work)) ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
 }
 
+static bool attempt_until_done(struct engine *engine, struct error *err)
+{
+for (bool first = true;; first = false) {
+enum attempt outcome = attempt(engine, first, err);
+if (outcome == ATTEMPT_DONE || outcome == ATTEMPT_FAILED)
+return outcome == ATTEMPT_DONE;
+if (outcome == ATTEMPT_OUTAGE && !outage_wait(&engine->outage, err))
+return shutdown_requested();
+}
+}
+
 /* The exception topic is made at the start, so that it can be watched and copied before it has anything. */
 static bool ensure_topics(queue *handle, const struct apply_settings *settings, struct error *err)
 {
@@ -186,21 +215,17 @@ bool engine_run(const struct apply_settings *settings, int partition, struct eng
     g_autoptr(queue) handle = queue_open(settings->queue, use, err);
     if (handle == NULL || !ensure_topics(handle, settings, err))
         return false;
-    g_autofree char *writer =
-        g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());
+    char *writer = g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());
     struct engine engine = {.settings = settings,
                             .progress = progress,
                             .queue = handle,
                             .owner = {settings->pipeline, partition, writer, 0},
-                            .outage.patience = settings->patience,
+                            .writer = writer,
+.outage.patience = settings->stands_in ? 0 : settings->patience,
                             .end = NO_END,
                             .applied_before = -1,
                             .shown_offset = -1};
-    for (bool first = true;; first = false) {
-        enum attempt outcome = attempt(&engine, first, err);
-        if (outcome == ATTEMPT_DONE || outcome == ATTEMPT_FAILED)
-            return outcome == ATTEMPT_DONE;
-        if (outcome == ATTEMPT_OUTAGE && !outage_wait(&engine.outage, err))
-            return shutdown_requested();
-    }
+    bool done = attempt_until_done(&engine, err);
+g_free(engine.writer);
+return done;
 }

@@ -2,7 +2,7 @@
  * is thrown away whole: starting another is the only way to recover, so there is one path to get right. */
 #pragma once
 #include "apply/apply.h"
-#include "apply/search.h"
+#include "apply/session/search.h"
 #include "apply/state.h"
 
 typedef struct session session;
@@ -16,6 +16,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(session, session_close)
 
 const struct checkpoint *session_checkpoint(const session *work); /* as it will be at the next commit */
 int64_t session_committed_offset(session *work);
+/* Whether it has committed, or been idle with a sound connection. */
+bool session_has_proved_well(session *work);
 size_t session_open_units(const session *work);
 
 bool session_take(session *work, const struct queue_record *record, struct error *err);
@@ -34,3 +36,7 @@ struct stretch session_suspects(const session *work);
 size_t session_awaited_commits(const session *work);
 /* Looks for those in the uow topic, and applies the changes whose commits are there. */
 bool session_read_commits(session *work, queue *handle, struct error *err);
+
+/* Applies a slice of a spill, if a mapping is catching up and it is that one's turn. */
+bool session_catch_up(session *work, queue *handle, bool starved, struct error *err);
+bool session_is_catching_up(const session *work);

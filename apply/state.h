@@ -29,6 +29,8 @@ char *state_interrupt(struct target *handle, struct state_owner *owner, struct b
 bool state_read_checkpoint(struct target *handle, const char *pipeline, int partition, struct buffer *checkpoint,
                            struct error *err);
 
+/* Fails, as state_begin would, if another process has changed the row. */
+bool state_check(struct target *handle, const struct state_owner *owner, struct error *err);
 /* Opens a transaction. */
 bool state_begin(struct target *handle, const struct state_owner *owner, struct error *err);
 bool state_store(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err);

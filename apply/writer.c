@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "apply/checkpoint.h"
-#include "apply/exceptions/outlet.h"
+#include "apply/outlet.h"
 
 struct writer {
     struct target *target;
@@ -71,7 +71,14 @@ static enum refusal write_rows(writer *out, const struct plan *plan, struct erro
         if (plan_conflicts(plan, i) > 0 && !plan->checks[i].lenient)
             return report_conflict(out, plan, i, err);
     }
-    return written ? REFUSAL_NONE : report_rejection(&plan->steps[MIN(done, plan->count - 1)], err);
+    if (!written)
+return report_rejection(&plan->steps[MIN(done, plan->count - 1)], err);
+for (size_t i = 0; i < plan->count; i++) {
+struct step second;
+if (plan_second_try(plan, i, &second) && !out->target->ops->write(out->target, &second, 1, &done, err))
+return report_rejection(&second, err);
+}
+return REFUSAL_NONE;
 }
 
 static void count_conflicts(writer *out, const struct plan *plan)
@@ -111,7 +118,7 @@ static bool write_parcel(writer *out, const struct parcel *parcel, struct error 
     /* The topic has each exception before the ledger does. After a crash it may have one twice, or one that the ledger
      * never got, and recycling those does nothing. */
     if (!begin(out, err) || write_rows(out, &plan, err) != REFUSAL_NONE ||
-        !outlet_publish(out->outlet, buffer_bytes(&parcel->exceptions), err))
+        !outlet_publish(out->outlet, buffer_bytes(&parcel->outgoing), err))
         return false;
     count_conflicts(out, &plan);
     if (parcel->checkpoint == NULL)
@@ -147,7 +154,7 @@ static gpointer work(gpointer data)
         if (out->failure.kind == ERROR_NONE && !write_parcel(out, &out->parcel, &err))
             out->failure = err;
         json_decref(out->parcel.checkpoint);
-        buffer_free(&out->parcel.exceptions);
+        buffer_free(&out->parcel.outgoing);
         g_mutex_lock(&out->lock);
         out->busy = false;
         g_cond_broadcast(&out->changed);

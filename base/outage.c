@@ -11,7 +11,8 @@ bool outage_bear(struct outage *outage, const struct error *err)
         outage->began = now;
     if (err->kind != ERROR_OUTAGE || now - outage->began >= outage->patience || shutdown_requested())
         return false;
-    if (outage->reported == 0 || now - outage->reported >= 30 * SECOND) {
+    /* One that is over at the first retry is not worth a word. */
+if (outage->reported == 0 ? now > outage->began : now - outage->reported >= 30 * SECOND) {
         log_warning("%s; waiting", err->cause);
         outage->reported = now;
     }

@@ -38,15 +38,17 @@ static bool save(struct capture *capture, struct error *err)
 {
     int64_t began = g_get_monotonic_time();
     json_t *state = source_save(capture->logs);
-    if (state != NULL)
-        json_object_set_new(capture->reader, "source", state);
+if (state != NULL) {
+json_object_set_new(capture->reader, "source", state);
+publisher_pass_time(capture->out, source_time(capture->logs));
+}
     capture->saved_bytes = bytes_read(capture);
     if (capture->saved_bytes > 0)
         json_object_set_new(capture->reader, "has_read", json_true());
     if (!publisher_restart_point(capture->out, capture->reader, err))
         return false;
     capture->unsaved = false;
-    capture->saved_at = capture->flushed_at = g_get_monotonic_time();
+    capture->saved_at = g_get_monotonic_time();
     /* With very many open units a restart point is costly: spend a tenth of the time on them at most. */
     capture->save_after =
         capture->saved_at + CLAMP(10 * (capture->saved_at - began), RESTART_POINT_INTERVAL, 30 * SECOND);
@@ -227,7 +229,7 @@ bool capture_run(const struct capture_settings *settings, struct error *err)
     if (out == NULL)
         return false;
     struct capture capture = {.settings = settings, .out = out};
-    bool done = start(&capture, err) && follow(&capture, err) && save(&capture, err);
+    bool done = start(&capture, err) && follow(&capture, err) && save(&capture, err) && publisher_heartbeat(out, err);
     log_progress_end("capture");
     if (done)
         summarise(&capture);

@@ -211,6 +211,11 @@ bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct
     return publish_everywhere(out, MESSAGE_GAP, bytes_of_text(text), err);
 }
 
+void publisher_pass_time(publisher *out, int64_t time)
+{
+out->state->order_time = MAX(out->state->order_time, time);
+}
+
 bool publisher_send(publisher *out, struct error *err)
 {
     return queue_send(out->writer, err);

@@ -24,6 +24,9 @@ bool publisher_put(publisher *out, struct message *message, struct error *err);
 /* Records a loss in every partition. `sources` lists what it touches, or is NULL for everything. */
 bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct error *err);
 
+/* The logs have been read up to this order time, which the next heartbeat will tell. */
+void publisher_pass_time(publisher *out, int64_t time);
+
 bool publisher_send(publisher *out, struct error *err);
 
 /* Each of these makes all durable, and fails if another capture has taken over. */

@@ -331,3 +331,8 @@ void source_progress(const source *reader, int64_t *done, int64_t *ahead)
     if (reader->batch != NULL && reader->batch->lane != NULL)
         add_progress(reader->batch->lane, done, ahead);
 }
+
+int64_t source_time(const source *reader)
+{
+return reader->context.out.order_time;
+}

@@ -61,5 +61,8 @@ json_t *source_save(const source *reader);
  * The caller owns it. */
 json_t *source_waiting(const source *reader);
 
+/* The order time of the last record read, whatever it held. */
+int64_t source_time(const source *reader);
+
 /* Bytes of log read by this process, and bytes known to lie ahead. */
 void source_progress(const source *reader, int64_t *done, int64_t *ahead);

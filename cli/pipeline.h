@@ -25,5 +25,7 @@ typedef struct pipeline {
 struct pipeline *pipeline_load(const char *path, char *const *overrides, struct error *err);
 /* As pipeline_load, for text that would lie at `path`. */
 struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const *overrides, struct error *err);
+/* As mapping_find. */
+const struct mapping *pipeline_find_mapping(const struct pipeline *loaded, const char *name, struct error *err);
 void pipeline_free(struct pipeline *loaded); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pipeline, pipeline_free)

@@ -42,6 +42,9 @@ struct offsets {
 };
 bool queue_offsets(queue *handle, const char *topic, int partition, struct offsets *held, struct error *err);
 
+/* Removes the records before `offset`, or as many of them as can go alone. */
+bool queue_trim(queue *handle, const char *topic, int partition, int64_t offset, struct error *err);
+
 /* Tells Kafka's lag tools how far the group has got. Best effort, and never read back. */
 void queue_show_progress(queue *handle, const char *topic, int partition, int64_t next_offset);
 

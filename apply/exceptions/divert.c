@@ -1,9 +1,9 @@
 /* Turning a change that cannot be applied into an exception, within limits. */
-#include "apply/session_parts.h"
+#include "apply/session/parts.h"
 
 #include <inttypes.h>
 
-#include "base/avro_binary.h"
+
 #include "base/log.h"
 
 /* Each exception adds to a mapping's pressure and each good record takes from it, in the proportion of the limit.
@@ -54,8 +54,7 @@ bool divert_change(session *work, size_t mapping, const struct ended_change *end
                                             .commit_offset = work->place.commit_offset}};
     memcpy(message.stream, ended->message.stream, STREAM_ID_LENGTH);
     g_auto(buffer) encoded = {0};
-    message_encode(&message, &encoded);
-    avro_put_bytes(&work->exceptions, buffer_bytes(&encoded));
+    outlet_queue(&work->outgoing, TO_EXCEPTIONS, &message, &encoded);
     int64_t count = ++work->point.tallies[mapping].counts[COUNT_DIVERTED];
     if (worth_reporting(count))
         log_warning("diverted change %" PRId64 " of mapping \"%s\" to %s: %s", count, work->names[mapping],

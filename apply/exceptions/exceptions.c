@@ -60,22 +60,23 @@ static int compare_places(gconstpointer a, gconstpointer b)
     return 0;
 }
 
-static bool check_filter(const struct apply_settings *settings, struct exception_filter filter, struct error *err)
+static bool check_filter(const struct apply_settings *settings, struct exception_filter *filter, struct error *err)
 {
-    static const char *const states[] = {STATE_OPEN, STATE_RECYCLED, STATE_SUPERSEDED, "dismissed", NULL};
-    if (filter.state != NULL && !g_strv_contains(states, filter.state))
-        return error_set(err, ERROR_CONFIG, "\"%s\" is no state: use open, recycled, superseded or dismissed",
-                         filter.state);
-    for (size_t i = 0; i < settings->mapping_count; i++) {
-        if (passes(filter.mapping, bytes_of_text(settings->mappings[i]->name)))
-            return true;
-    }
-    return error_set(err, ERROR_CONFIG, "the pipeline has no mapping \"%s\"", filter.mapping);
+    static const char *const states[] = {EXCEPTION_OPEN, EXCEPTION_RECYCLED, EXCEPTION_SUPERSEDED, "dismissed", NULL};
+    if (filter->state != NULL && !g_strv_contains(states, filter->state))
+        return error_set(err, ERROR_CONFIG, "\"%s\" is no state: use open, recycled, superseded or dismissed", filter->state);
+    size_t index;
+if (filter->mapping == NULL)
+return true;
+if (!mapping_find(settings->mappings, settings->mapping_count, filter->mapping, &index, err))
+return false;
+filter->mapping = settings->mappings[index]->name;
+return true;
 }
 
 json_t *exceptions_list(const struct apply_settings *settings, struct exception_filter filter, struct error *err)
 {
-    if (!check_filter(settings, filter, err))
+    if (!check_filter(settings, &filter, err))
         return NULL;
     bool exists = false;
     g_autoptr(target) handle = open_ledger(settings, false, &exists, err);
@@ -123,7 +124,7 @@ bool exceptions_dismiss(const struct apply_settings *settings, const json_t *exc
     const json_t *exception;
     json_array_foreach (exceptions, index, exception) {
         struct ledger_row row = key_of(settings, exception);
-        row.values[LEDGER_STATE] = value_of_text(STATE_OPEN);
+        row.values[LEDGER_STATE] = value_of_text(EXCEPTION_OPEN);
         row.values[LEDGER_DISMISSED_AT].number = g_get_real_time();
         ledger_row_encode(&row, LEDGER_DISMISSING, &cells);
         batch_add(

@@ -107,7 +107,7 @@ static struct entry *take_row(ledger *book, size_t mapping, const struct value *
         if (is_later(rank, g_hash_table_lookup(book->pages[mapping].seen, name)))
             g_hash_table_replace(book->pages[mapping].seen, g_bytes_ref(name), g_memdup2(&rank, sizeof rank));
     }
-    if (!bytes_equal(values[LEDGER_STATE].bytes, bytes_of_text(STATE_OPEN)))
+    if (!bytes_equal(values[LEDGER_STATE].bytes, bytes_of_text(EXCEPTION_OPEN)))
         return NULL;
     struct entry *entry = g_malloc(sizeof *entry + key.length);
     *entry = (struct entry){.mapping = mapping,
@@ -117,7 +117,8 @@ static struct entry *take_row(ledger *book, size_t mapping, const struct value *
                             .field = bytes_to_text(values[LEDGER_FIELD].bytes),
                             .cause = bytes_to_text(values[LEDGER_CAUSE].bytes),
                             .dismissed_at = (int64_t)values[LEDGER_DISMISSED_AT].number,
-                            .foreign = values[LEDGER_FOREIGN].number != 0};
+                            .foreign = values[LEDGER_FOREIGN].number != 0,
+.loaded = values[LEDGER_COMMIT_OFFSET].number == 0};
     buffer_append(&entry->stale_key, values[LEDGER_STALE_KEY].bytes.data, values[LEDGER_STALE_KEY].bytes.length);
     g_tree_replace(book->pages[mapping].entries, &entry->key, entry);
     book->open_count += entry->dismissed_at == 0;
@@ -214,7 +215,7 @@ struct entry *ledger_add(ledger *book, size_t mapping, const struct diverted *di
     struct rank rank = rank_of(diverted);
     struct ledger_row row = ledger_key(book, id);
     row.values[LEDGER_MAPPING] = value_of_text(book->mappings[mapping]->name);
-    row.values[LEDGER_STATE] = value_of_text(STATE_OPEN);
+    row.values[LEDGER_STATE] = value_of_text(EXCEPTION_OPEN);
     row.values[LEDGER_KIND] = value_of_text(kind);
     row.values[LEDGER_FIELD].bytes = diverted->exception.exception.field;
     row.values[LEDGER_CAUSE].bytes = diverted->exception.exception.cause;
@@ -231,7 +232,7 @@ struct entry *ledger_add(ledger *book, size_t mapping, const struct diverted *di
     row.values[LEDGER_FOREIGN].number = foreign;
     row.values[LEDGER_MESSAGE].bytes = diverted->encoded;
     if (earlier != NULL)
-        ledger_close(book, earlier, STATE_SUPERSEDED);
+        ledger_close(book, earlier, EXCEPTION_SUPERSEDED);
     store(book, LEDGER_WHOLE, &row);
     return take_row(book, mapping, row.values);
 }
@@ -242,7 +243,7 @@ static void store_state(ledger *book, const struct entry *entry, const char *sta
     row.values[LEDGER_DISMISSED_AT].number = entry->dismissed_at;
     row.values[LEDGER_STATE] = value_of_text(state);
     /* A foreign change stays known for good, since nothing else tells that it was applied. */
-    row.values[LEDGER_LIVE].number = entry->foreign || strcmp(state, STATE_OPEN) == 0;
+    row.values[LEDGER_LIVE].number = entry->foreign || strcmp(state, EXCEPTION_OPEN) == 0;
     row.values[LEDGER_KIND] = value_of_text(entry->kind);
     row.values[LEDGER_FIELD] = value_of_text(entry->field);
     row.values[LEDGER_CAUSE] = value_of_text(entry->cause);
@@ -267,18 +268,23 @@ void ledger_restate(ledger *book, struct entry *entry, struct fault fault)
     replace_text(&entry->kind, fault.kind);
     replace_text(&entry->field, fault.field);
     replace_text(&entry->cause, fault.cause);
-    store_state(book, entry, STATE_OPEN);
+    store_state(book, entry, EXCEPTION_OPEN);
 }
 
-void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key)
+void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key, bool spare_loaded)
 {
-    for (GTreeNode *node; (ancestor_key.length == 0 || !is_history(book, mapping)) &&
-                          (node = g_tree_lower_bound(book->pages[mapping].entries, &ancestor_key)) != NULL;) {
-        struct entry *entry = g_tree_node_value(node);
-        if (!bytes_equal(ancestor_key, (struct bytes){entry->key.data, MIN(entry->key.length, ancestor_key.length)}))
-            break;
-        ledger_close(book, entry, STATE_SUPERSEDED);
-    }
+if (g_tree_nnodes(book->pages[mapping].entries) == 0 || (ancestor_key.length > 0 && is_history(book, mapping)))
+return;
+g_autoptr(GPtrArray) under = g_ptr_array_new();
+for (GTreeNode *node = g_tree_lower_bound(book->pages[mapping].entries, &ancestor_key); node != NULL; node = g_tree_node_next(node)) {
+struct entry *entry = g_tree_node_value(node);
+if (!bytes_equal(ancestor_key, (struct bytes){entry->key.data, MIN(entry->key.length, ancestor_key.length)}))
+break;
+if (!spare_loaded || !entry->loaded)
+g_ptr_array_add(under, entry);
+}
+for (guint i = 0; i < under->len; i++)
+ledger_close(book, under->pdata[i], EXCEPTION_SUPERSEDED);
 }
 
 static gboolean collect_foreign(gpointer key, gpointer value, gpointer found)

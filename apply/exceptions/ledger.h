@@ -20,6 +20,7 @@ struct entry {
     struct buffer stale_key;
     int64_t dismissed_at;
     bool foreign;
+bool loaded; /* it came from a load, so it is later than any change that the load's copy covers */
 };
 
 struct ledger_hooks {
@@ -62,7 +63,7 @@ struct entry *ledger_add(ledger *book, size_t mapping, const struct diverted *di
 void ledger_close(ledger *book, struct entry *entry, const char *state);
 void ledger_restate(ledger *book, struct entry *entry, struct fault fault);
 /* Supersedes every entry whose key starts with an ancestor's, or with an empty key, all of the mapping's. */
-void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key);
+void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key, bool spare_loaded);
 
 /* The open entries from other streams. The array borrows them. */
 GPtrArray *ledger_open_foreign(const ledger *book);

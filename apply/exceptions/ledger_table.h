@@ -36,9 +36,9 @@ enum ledger_view {
     LEDGER_VIEWS,
 };
 
-#define STATE_OPEN "open"
-#define STATE_RECYCLED "recycled"
-#define STATE_SUPERSEDED "superseded"
+#define EXCEPTION_OPEN "open"
+#define EXCEPTION_RECYCLED "recycled"
+#define EXCEPTION_SUPERSEDED "superseded"
 
 const struct table *ledger_table(enum ledger_view view);
 /* `*exists` is false if the table is missing and `create` is not set. */

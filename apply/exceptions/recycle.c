@@ -3,14 +3,20 @@
  * One of our own stream is applied only while its ledger entry is open: the entry proves its commit, and any later
  * change to its key would have closed it. One of another stream gets an entry when it comes, and is applied when its
  * commit is found in the pipeline's uow topic. */
-#include "apply/session_parts.h"
+#include "apply/session/parts.h"
 
 #include "base/log.h"
 
 /* A change that still cannot be applied stays open, whatever the mapping's policy. */
 static bool recycle(session *work, struct entry *entry, const struct diverted *diverted, bool singly, struct error *err)
 {
-    struct lane_input input = {.message = &diverted->change,
+    int64_t state = work->point.tallies[entry->mapping].spill.state;
+if (state == STATE_SPILLING || state == STATE_PARKED) {
+if (worth_reporting(++work->still_open))
+log_warning("exception %s stays open: its mapping is %s", entry->id, mapping_state_name(state));
+return true;
+}
+struct lane_input input = {.message = &diverted->change,
                                .partition = work->owner->partition,
                                .place = {diverted->exception.exception.commit_offset, diverted->change.change.ordinal},
                                .unsure = true,
@@ -27,7 +33,7 @@ static bool recycle(session *work, struct entry *entry, const struct diverted *d
         return true;
     }
     work->point.tallies[entry->mapping].counts[COUNT_RECYCLED]++;
-    ledger_close(work->ledger, entry, STATE_RECYCLED);
+    ledger_close(work->ledger, entry, EXCEPTION_RECYCLED);
     return true;
 }
 

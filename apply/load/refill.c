@@ -4,7 +4,7 @@
 
 #include "apply/load/bulk.h"
 #include "apply/load/replay.h"
-#include "apply/session_parts.h"
+#include "apply/session/parts.h"
 #include "base/outage.h"
 
 #define LOCK_PATIENCE (600 * SECOND)
@@ -72,7 +72,6 @@ bool refill_check(const struct refill_request *request, struct error *err)
     const struct apply_settings *settings = request->settings;
     g_autoptr(target) database = target_open(settings->target, false, err);
     g_autoptr(queue) handle = NULL;
-    g_autofree const char **names = mapping_names(settings->mappings, settings->mapping_count);
     bool has_state = false;
     if (database == NULL || !state_open(database, false, &has_state, err))
         return false;
@@ -81,7 +80,7 @@ bool refill_check(const struct refill_request *request, struct error *err)
         g_auto(checkpoint) point = {0};
         struct replay_range range;
         if (!state_read_checkpoint(database, settings->pipeline, partition, &saved, err) ||
-            !checkpoint_read(&point, buffer_bytes(&saved), names, settings->mapping_count, err) ||
+            !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err) ||
             !check_complete(request, &point, err) ||
             (needs_replay(request, &point) && !find_replay(request, &handle, partition, &point, &range, err)))
             return false;
@@ -161,12 +160,16 @@ static bool start_over(refill *cutover, struct share *share, struct error *err)
         g_clear_pointer(&tally->needs_load, g_free);
         g_strlcpy(tally->load_id, request->id, sizeof tally->load_id);
         tally->loaded_at = g_get_real_time();
+tally->spill.needs_basis = false;
+tally->spill.reloaded = !tally_is_live(tally);
+if (tally->leader == request->mappings[i])
+tally->spill.keeps_discarded |= request->as_of != 0;
         tally->pressure = 0;
         tally->window = (struct window){0};
         share->before[i] = *tally;
         work->wanted[request->mappings[i]] = true;
-        ledger_sweep(work->ledger, request->mappings[i], (struct bytes){0});
-    }
+        ledger_sweep(work->ledger, request->mappings[i], (struct bytes){0}, false);
+}
     return session_clear_the_way(work, err);
 }
 

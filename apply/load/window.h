@@ -2,7 +2,7 @@
  * before its end, whether that later commits or rolls back, and holds every one that committed before its start. Pure.
  */
 #pragma once
-#include "apply/assembler.h"
+#include "apply/units/assembler.h"
 
 /* When the copy was begun and finished. Both are 0 if there was none. */
 struct window {

@@ -136,24 +136,12 @@ static bool use_copybook(struct decode_job *job, struct error *err)
                           "Name its fields, or pick a redefinition with --columns or another record with --record.");
 }
 
-static const struct mapping *find_mapping(const struct pipeline *loaded, const char *name, struct error *err)
-{
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (size_t i = 0; i < loaded->mapping_count; i++) {
-        if (name != NULL ? g_str_equal(loaded->mappings[i]->name, name) : loaded->mapping_count == 1)
-            return loaded->mappings[i];
-        g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", loaded->mappings[i]->name);
-    }
-    error_set(err, ERROR_CONFIG, "--mapping must name a mapping of \"%s\": %s", loaded->path, names->str);
-    return NULL;
-}
-
 static bool use_mapping(struct decode_job *job, char *const *overrides, struct error *err)
 {
     if (job->files.format == RECFM_UNFRAMED)
         return error_set(err, ERROR_CONFIG, "--recfm unframed needs --copybook, not --pipeline");
     job->pipeline = pipeline_load(job->pipeline_path, overrides, err);
-    job->mapping = job->pipeline != NULL ? find_mapping(job->pipeline, job->mapping_name, err) : NULL;
+    job->mapping = job->pipeline != NULL ? pipeline_find_mapping(job->pipeline, job->mapping_name, err) : NULL;
     job->by_mapping = job->mapping != NULL ? mapping_decoder_new(job->mapping, err) : NULL;
     if (job->by_mapping == NULL)
         return false;

@@ -28,6 +28,20 @@ static void print_capture(const json_t *capture)
            in_doubt > 0 ? "; see \"ironwake uow list\"" : "");
 }
 
+static void print_spill(const json_t *mapping)
+{
+static const char *const dropped[] = {"discarded", "parked", "skipped"};
+const json_t *spill = json_object_get(mapping, "spill");
+if (json_member_integer(spill, "depth") > 0)
+printf("\n  its spill holds %" PRId64 " change(s), the oldest for %" PRId64 " s", json_member_integer(spill, "depth"), json_member_integer(spill, "age_seconds"));
+if (json_member_integer(spill, "seconds_left") > 0)
+printf("; about %" PRId64 " s to catch up", json_member_integer(spill, "seconds_left"));
+for (size_t i = 0; i < G_N_ELEMENTS(dropped); i++) {
+if (json_member_integer(mapping, dropped[i]) > 0)
+printf("\n  %" PRId64 " change(s) were %s", json_member_integer(mapping, dropped[i]), dropped[i]);
+}
+}
+
 static void print_mappings(json_t *mappings)
 {
     static const char *const counts[] = {"inserted", "updated",  "deleted",  "rolled_back",
@@ -37,14 +51,15 @@ static void print_mappings(json_t *mappings)
     json_t *mapping;
     json_object_foreach (mappings, name, mapping)
         width = MAX(width, (int)strlen(name));
-    printf("\n%-*s  %-8s", width, "mapping", "state");
+    printf("\n%-*s  %-11s", width, "mapping", "state");
     for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
         printf(" %11s", counts[i]);
     json_object_foreach (mappings, name, mapping) {
-        printf("\n%-*s  %-8s", width, name, json_member_text(mapping, "state"));
+        printf("\n%-*s  %-11s", width, name, json_member_text(mapping, "state"));
         for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
             printf(" %11" PRId64, json_member_integer(mapping, counts[i]));
-        if (json_member_integer(mapping, "open_exceptions") > 0)
+        print_spill(mapping);
+if (json_member_integer(mapping, "open_exceptions") > 0)
             printf("\n  %" PRId64 " exception(s) are open; see \"ironwake exceptions\"",
                    json_member_integer(mapping, "open_exceptions"));
         if (json_is_true(json_object_get(mapping, "needs_load")))

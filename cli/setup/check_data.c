@@ -30,19 +30,6 @@ static bool read_logs(const struct pipeline *loaded, survey *tally, struct error
     return true;
 }
 
-static const struct mapping *find_mapping(const struct pipeline *loaded, const char *name, struct error *err)
-{
-    for (size_t i = 0; i < loaded->mapping_count; i++) {
-        if (name != NULL ? g_ascii_strcasecmp(loaded->mappings[i]->name, name) == 0 : loaded->mapping_count == 1)
-            return loaded->mappings[i];
-    }
-    if (name != NULL)
-        error_set(err, ERROR_CONFIG, "the pipeline has no mapping \"%s\"", name);
-    else
-        error_set(err, ERROR_CONFIG, "the pipeline has several mappings: name the unload's before its file");
-    return NULL;
-}
-
 static bool add_hd_record(survey *tally, const struct mapping *mapping, struct bytes record, uint64_t number,
                           struct error *err)
 {
@@ -64,7 +51,7 @@ static bool add_hd_record(survey *tally, const struct mapping *mapping, struct b
 static bool read_unload(const struct pipeline *loaded, const struct data_check *request, survey *tally,
                         struct error *err)
 {
-    const struct mapping *mapping = find_mapping(loaded, request->mapping, err);
+    const struct mapping *mapping = pipeline_find_mapping(loaded, request->mapping, err);
     if (mapping == NULL)
         return false;
     bool is_hd = mapping->level_count > 0 && request->recfm == NULL;

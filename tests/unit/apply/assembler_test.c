@@ -1,7 +1,7 @@
 #include "support/messages.h"
 #include "support/scratch.h"
 
-#include "apply/assembler.h"
+#include "apply/units/assembler.h"
 
 /* A script is words: `A+k` and `A-k` are unit A's insert and delete of key k, and `A.`, `A!`, `A?` and `A<3` its
  * commit, rollback, doubt and rollback to record 3. An operator's marker ends in `*`. Keys with a slash are IMS

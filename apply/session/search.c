@@ -1,4 +1,4 @@
-#include "apply/search.h"
+#include "apply/session/search.h"
 
 /* Starting again costs about as much as this many single changes. */
 #define SMALL_BATCH 256

@@ -1,12 +1,19 @@
-/* What the files that make up a session share: session.c decides when to commit, delivery.c what a change does, and
- * exceptions/ what becomes of one that cannot be applied. */
+/* What the files that make up a session share. In session/: open.c starts one, messages.c takes each message,
+ * delivery.c decides what a change does, and commits.c when to write. exceptions/ has what becomes of a change that
+ * cannot be applied, and spill/ of one whose mapping is not active. */
 #pragma once
-#include "apply/assembler.h"
+#include "apply/units/assembler.h"
 #include "apply/exceptions/ledger.h"
 #include "apply/load/replay.h"
-#include "apply/routes.h"
+#include "apply/outlet.h"
+#include "apply/session/routes.h"
 #include "apply/session.h"
 #include "apply/writer.h"
+
+#define NO_MAPPING SIZE_MAX
+
+/* A batch's tables, after those of the mappings. */
+enum { OWN_UNITS, OWN_LEDGER_INSERTS, OWN_LEDGER_UPDATES, OWN_TABLES };
 
 struct session {
     const struct apply_settings *settings;
@@ -18,7 +25,7 @@ struct session {
     struct checkpoint point;
     int64_t resumed_at; /* the offset that the session began from */
 
-    const char **names;
+    const char *const *names;
     struct lane *lanes;
     bool *table_open;
     GHashTable *routes;
@@ -39,12 +46,30 @@ struct session {
     GHashTable *restored;                 /* hashes of the keys that the unit in hand has put back */
 
     ledger *ledger;
-    struct buffer exceptions; /* not yet handed to the writer */
+    struct buffer outgoing; /* exceptions and spill entries not yet handed to the writer */
     int64_t still_open;       /* recycled changes that were refused again */
     GHashTable *awaited;      /* a foreign commit, to the exception messages that wait for it; may be NULL */
     int64_t commits_read;     /* the uow topic has none of those before this offset */
     bool checks_at_once;      /* deferred constraints too */
+
+int64_t delivered, noted; /* counts changes; the last one that the batch has counted */
+int64_t *spilled_for; /* per leader: the last one that went to its spill */
+bool draining; /* some mapping is, or was at the start */
+struct catch_up *catching; /* may be NULL */
+size_t unspilling; /* the leader whose spill the change in hand is from, or NO_MAPPING */
+int64_t durable_entries, caught_up_at, checked_at;
 };
+
+/* For the assembler. */
+struct assembler_hooks session_assembler_hooks(session *work);
+/* Whether its open units should be saved and let go of. */
+bool session_holds_too_much(const session *work, const assembler *units);
+
+/* Around each unit's delivery. They commit where a search or a full batch calls for it. */
+bool session_begin_unit(session *work, int64_t offset, struct error *err);
+bool session_end_unit(session *work, struct error *err);
+/* Starts a commit of all that was taken. */
+bool session_commit(session *work, struct error *err);
 
 /* Hands the batch to the writer without a checkpoint: more of its unit follows in the same transaction. */
 bool session_write_part(session *work, struct error *err);
@@ -93,3 +118,10 @@ bool divert_change(session *work, size_t mapping, const struct ended_change *end
 struct fault fault_of(enum refusal refusal, const struct error *err);
 bool take_recycled(session *work, struct bytes encoded, struct error *err);
 bool restore_ledger(session *work, struct error *err);
+
+/* What a change is counted as while it is in a spill. */
+enum count spill_counts_as(const struct spill *spill, enum fate fate, int64_t commit_offset);
+void spill_take(session *work, const struct stop *stop, const struct ended_change *ended);
+/* For a change that will never be applied. */
+void spill_drop(session *work, const struct stop *stop, const struct ended_change *ended);
+void catch_up_free(struct catch_up *catching); /* accepts NULL */

@@ -1,8 +1,8 @@
-#include "apply/assembler.h"
+#include "apply/units/assembler.h"
 
 #include <inttypes.h>
 
-#include "apply/doubts.h"
+#include "apply/units/doubts.h"
 #include "base/avro_binary.h"
 
 #define CHUNK_BYTES ((size_t)4 * 1024 * 1024)

@@ -1,4 +1,4 @@
-#include "apply/routes.h"
+#include "apply/session/routes.h"
 
 static void free_route(gpointer data)
 {
@@ -26,9 +26,11 @@ GHashTable *apply_routes_new(struct mapping *const *mappings, size_t mapping_cou
     GHashTable *routes = g_hash_table_new_full(bytes_table_hash, bytes_table_equal, NULL, free_route);
     for (struct stop stop = {0}; stop.mapping < mapping_count; stop.mapping++) {
         const struct mapping *mapping = mappings[stop.mapping];
-        for (stop.level = 0; stop.level + 1 < mapping->level_count; stop.level++)
+        stop.own = false;
+for (stop.level = 0; stop.level + 1 < mapping->level_count; stop.level++)
             g_array_append_val(route_of(routes, mapping->levels[stop.level].source)->descendants, stop);
-        g_array_append_val(route_of(routes, mapping->source)->own, stop);
+        stop.own = true;
+g_array_append_val(route_of(routes, mapping->source)->own, stop);
     }
     return routes;
 }

@@ -2,7 +2,7 @@
  * So a later change to one of these keys may find the row in either state, and if an operator then commits the unit,
  * its old change must not undo the later one. Keys are known by 64-bit hashes, called marks. Pure. */
 #pragma once
-#include "apply/unit.h"
+#include "apply/units/unit.h"
 
 typedef struct doubts doubts;
 doubts *doubts_new(void);

@@ -1,4 +1,4 @@
-#include "apply/doubts.h"
+#include "apply/units/doubts.h"
 
 #include <xxhash.h>
 

@@ -1,4 +1,4 @@
-#include "apply/unit.h"
+#include "apply/units/unit.h"
 
 #include "base/avro_binary.h"
 

@@ -1,0 +1,187 @@
+/* When a session writes and commits. */
+#include "apply/session/parts.h"
+
+#include "base/clock.h"
+
+/* The partitions share these. Two batches exist at a time. */
+#define BATCH_BYTES ((size_t)48 * 1024 * 1024)
+#define OPEN_UNIT_BYTES ((size_t)24 * 1024 * 1024)
+#define OUTGOING_BYTES ((size_t)8 * 1024 * 1024)
+#define CHECK_INTERVAL (500 * MILLISECOND)
+#define BATCH_CHANGES 250000
+/* How long messages that change no row may wait for their checkpoint while more keep coming. */
+#define CHECKPOINT_INTERVAL (2 * SECOND)
+
+static size_t share_of(const session *work, size_t bytes)
+{
+    return MAX(bytes / (size_t)work->settings->partitions, (size_t)4 * 1024 * 1024);
+}
+
+bool session_batch_reaches(const session *work, int quarters)
+{
+    return work->filled.changes * 4 >=
+               search_batch_limit(work->search, work->place.commit_offset, BATCH_CHANGES) * quarters ||
+           batch_size(work->filling) * 4 >= share_of(work, BATCH_BYTES) * (size_t)quarters ||
+work->outgoing.length * 4 >= OUTGOING_BYTES * (size_t)quarters;
+}
+
+bool session_await(session *work, struct error *err)
+{
+    if (writer_wait(work->writer, err))
+        return true;
+    work->suspects = work->written;
+    work->suspects.at_commit = writer_failed_to_commit(work->writer);
+    return false;
+}
+
+static void store_chunk(void *context, struct bytes unit, int64_t chunk, struct bytes data)
+{
+    session *work = context;
+    struct row_change change = state_chunk_change(work->unit_owner, unit, chunk, data, &work->cells);
+    batch_add(work->filling, work->settings->mapping_count + OWN_UNITS, false, &change);
+}
+
+static bool fetch_chunk(void *context, struct bytes unit, int64_t chunk, struct buffer *data, struct error *err)
+{
+    session *work = context;
+    return session_await(work, err) && state_read_chunk(work->target, work->unit_owner, unit, chunk, data, err);
+}
+
+struct assembler_hooks session_assembler_hooks(session *work)
+{
+return (struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk};
+}
+
+bool session_holds_too_much(const session *work, const assembler *units)
+{
+return assembler_size(units) >= share_of(work, OPEN_UNIT_BYTES);
+}
+
+static bool submit(session *work, bool commits, struct error *err)
+{
+    if (!session_await(work, err))
+        return false;
+    struct parcel parcel = {.rows = work->filling, .commits = commits && work->wanted == NULL};
+    /* As late as can be, so that a transaction that fails seldom leaves messages behind. */
+    if (commits || work->outgoing.length >= OUTGOING_BYTES) {
+        parcel.outgoing = work->outgoing;
+        work->outgoing = (struct buffer){0};
+    }
+    if (commits) {
+        assembler_save(work->units, share_of(work, OPEN_UNIT_BYTES) / 2);
+        parcel.checkpoint = checkpoint_to_json(&work->point);
+        parcel.next_offset = work->submitted_offset = work->point.cursor.next_offset;
+        work->submitted_at = g_get_monotonic_time();
+    }
+    writer_submit(work->writer, parcel);
+    work->part_written = !commits;
+    work->filling = work->writing;
+    work->writing = parcel.rows;
+    /* A deferred constraint fails at the commit, though that may bring no rows of its own. */
+    if (work->filled.changes > 0)
+        work->written = work->filled;
+    work->filled = (struct stretch){0};
+    batch_reset(work->filling);
+    return true;
+}
+
+bool session_write_part(session *work, struct error *err)
+{
+    return submit(work, false, err);
+}
+
+void session_note_change(session *work)
+{
+    work->noted = work->delivered;
+if (work->filled.changes++ == 0)
+        work->filled.first = work->place;
+    work->filled.last_offset = work->place.commit_offset;
+}
+
+bool session_clear_the_way(session *work, struct error *err)
+{
+    return ((batch_is_empty(work->filling) && work->filled.changes == 0) || submit(work, false, err)) &&
+           session_await(work, err);
+}
+
+enum refusal session_try_batch(session *work, struct error *err)
+{
+    bool checks_deferred = work->checks_at_once || work->search->deferred_offset == work->place.commit_offset;
+    enum refusal refusal = writer_try(work->writer, work->filling, checks_deferred, err);
+    batch_reset(work->filling);
+    work->written = (struct stretch){.first = work->place, .last_offset = work->place.commit_offset, .changes = 1};
+    work->part_written = true;
+    return refusal;
+}
+
+static bool has_rows(const session *work)
+{
+    return work->filled.changes > 0 || work->part_written || !batch_is_empty(work->filling) || work->outgoing.length > 0;
+}
+
+static bool has_news(const session *work)
+{
+    return work->submitted_offset != work->point.cursor.next_offset;
+}
+
+bool session_is_busy(session *work)
+{
+    return has_news(work) || !writer_is_idle(work->writer);
+}
+
+bool session_commit(session *work, struct error *err)
+{
+return !has_news(work) || submit(work, true, err);
+}
+
+bool session_finish(session *work, struct error *err)
+{
+return session_commit(work, err) && session_await(work, err);
+}
+
+bool session_begin_unit(session *work, int64_t offset, struct error *err)
+{
+/* All that came before the unit at fault is committed first. */
+if (work->search->single.changes > 0 && offset == work->search->single.first.commit_offset && !session_finish(work, err))
+return false;
+work->place = (struct place){offset, 0};
+if (g_hash_table_size(work->restored) > 0)
+g_hash_table_remove_all(work->restored);
+return true;
+}
+
+bool session_end_unit(session *work, struct error *err)
+{
+if (search_covers_offset(work->search, work->place.commit_offset) && has_rows(work))
+return session_finish(work, err);
+return !(session_batch_reaches(work, 4) || session_holds_too_much(work, work->units)) || session_commit(work, err);
+}
+
+bool session_tend(session *work, bool starved, struct error *err)
+{
+int64_t now = g_get_monotonic_time();
+if (!writer_is_idle(work->writer))
+return true;
+if (has_news(work) && (starved || has_rows(work) || now - work->submitted_at >= CHECKPOINT_INTERVAL))
+return submit(work, true, err);
+if (!session_await(work, err))
+return false;
+/* With nothing to write, it must look for an operator's order or a successor. */
+if (now - MAX(work->submitted_at, work->checked_at) < CHECK_INTERVAL)
+return true;
+work->checked_at = now;
+return state_check(work->target, work->owner, err);
+}
+
+bool session_leave(session *work, struct error *err)
+{
+    return submit(work, true, err) && session_await(work, err);
+}
+
+struct stretch session_suspects(const session *work)
+{
+    return work->suspects.changes > 0
+               ? work->suspects
+               : (struct stretch){.first = work->place, .last_offset = work->place.commit_offset, .changes = 1};
+}
+
