@@ -25,7 +25,7 @@ struct apply_settings {
     /* Once this is set, apply what the topic then holds, and return. NULL: follow the topic. */
     const atomic_bool *finish;
     int64_t patience; /* with an outage */
-bool stands_in; /* for the partition's engine, without replacing it, and only for as long as that is silent */
+    bool stands_in;   /* for the partition's engine, without replacing it, and only for as long as that is silent */
 };
 
 /* Returns true on a shutdown too. Whatever happens, the next run goes on from the target's checkpoint. */

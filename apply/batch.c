@@ -291,7 +291,7 @@ static uint32_t lists_of(const struct table_rows *table, const struct entry *ent
     if (entry->removed)
         return 1U << (LIST_DELETE + entry->was) | insert;
     if (entry->was == WAS_EITHER)
-return 1U << (LIST_UPDATE + WAS_EITHER) | 1U << LIST_INSERT_MISSING;
+        return 1U << (LIST_UPDATE + WAS_EITHER) | 1U << LIST_INSERT_MISSING;
     return entry->was == WAS_ABSENT ? insert : 1U << (LIST_UPDATE + WAS_PRESENT);
 }
 
@@ -313,7 +313,8 @@ static void add_step(batch *rows, size_t table_index, int list, size_t row_count
         step.statement = STATEMENT_UPDATE;
         check.expect = (enum expectation)(list - LIST_UPDATE);
     } else {
-        step.statement = list == LIST_INSERT && !name_conflicts && !table->lenient ? STATEMENT_INSERT : STATEMENT_INSERT_MISSING;
+        step.statement =
+            list == LIST_INSERT && !name_conflicts && !table->lenient ? STATEMENT_INSERT : STATEMENT_INSERT_MISSING;
         check.expect = list == LIST_INSERT ? EXPECT_ALL : EXPECT_ANY;
     }
     g_array_append_val(rows->steps, step);
@@ -395,9 +396,9 @@ int64_t plan_conflicts(const struct plan *plan, size_t step)
 
 bool plan_second_try(const struct plan *plan, size_t step, struct step *second)
 {
-*second = plan->steps[step];
-bool updates = second->statement == STATEMENT_UPDATE;
-bool writes = updates || second->statement == STATEMENT_INSERT_MISSING;
-second->statement = updates ? STATEMENT_INSERT_MISSING : STATEMENT_UPDATE;
-return writes && plan->checks[step].lenient && plan_conflicts(plan, step) > 0;
+    *second = plan->steps[step];
+    bool updates = second->statement == STATEMENT_UPDATE;
+    bool writes = updates || second->statement == STATEMENT_INSERT_MISSING;
+    second->statement = updates ? STATEMENT_INSERT_MISSING : STATEMENT_UPDATE;
+    return writes && plan->checks[step].lenient && plan_conflicts(plan, step) > 0;
 }

@@ -11,24 +11,27 @@ static const struct {
     const char *name;
     size_t offset;
 } tally_numbers[] = {
-    {"pressure", offsetof(struct tally, pressure)},     {"complete_from", offsetof(struct tally, complete_from)},
-    {"last_ended", offsetof(struct tally, last_ended)}, {"as_of", offsetof(struct tally, window.as_of)},
-    {"until", offsetof(struct tally, window.until)},    {"loaded_at", offsetof(struct tally, loaded_at)},
-{"state", offsetof(struct tally, spill.state)},
-{"needs_basis", offsetof(struct tally, spill.needs_basis)},
-{"reloaded", offsetof(struct tally, spill.reloaded)},
-{"spill_drain_offset", offsetof(struct tally, spill.drain_offset)},
-{"spill_drain_time", offsetof(struct tally, spill.drain_time)},
-{"spill_generation", offsetof(struct tally, spill.generation)},
-{"spill_began_at", offsetof(struct tally, spill.began_at)},
-{"spill_written", offsetof(struct tally, spill.written)},
-{"spill_applied", offsetof(struct tally, spill.applied)},
-{"spill_next_offset", offsetof(struct tally, spill.next_offset)},
-{"spill_discard_before", offsetof(struct tally, spill.discard_before)},
-{"spill_keeps_discarded", offsetof(struct tally, spill.keeps_discarded)},
-{"spill_oldest_at", offsetof(struct tally, spill.oldest_at)},
-{"spill_catch_up_at", offsetof(struct tally, spill.catch_up_at)},
-{"spill_catch_up_depth", offsetof(struct tally, spill.catch_up_depth)},
+    {"pressure", offsetof(struct tally, pressure)},
+    {"complete_from", offsetof(struct tally, complete_from)},
+    {"last_ended", offsetof(struct tally, last_ended)},
+    {"as_of", offsetof(struct tally, window.as_of)},
+    {"until", offsetof(struct tally, window.until)},
+    {"loaded_at", offsetof(struct tally, loaded_at)},
+    {"state", offsetof(struct tally, spill.state)},
+    {"needs_basis", offsetof(struct tally, spill.needs_basis)},
+    {"reloaded", offsetof(struct tally, spill.reloaded)},
+    {"spill_drain_offset", offsetof(struct tally, spill.drain_offset)},
+    {"spill_drain_time", offsetof(struct tally, spill.drain_time)},
+    {"spill_generation", offsetof(struct tally, spill.generation)},
+    {"spill_began_at", offsetof(struct tally, spill.began_at)},
+    {"spill_written", offsetof(struct tally, spill.written)},
+    {"spill_applied", offsetof(struct tally, spill.applied)},
+    {"spill_next_offset", offsetof(struct tally, spill.next_offset)},
+    {"spill_discard_before", offsetof(struct tally, spill.discard_before)},
+    {"spill_keeps_discarded", offsetof(struct tally, spill.keeps_discarded)},
+    {"spill_oldest_at", offsetof(struct tally, spill.oldest_at)},
+    {"spill_catch_up_at", offsetof(struct tally, spill.catch_up_at)},
+    {"spill_catch_up_depth", offsetof(struct tally, spill.catch_up_depth)},
 };
 
 bool tally_needs_load(struct tally *tally, const char *reason)
@@ -46,12 +49,12 @@ int64_t tally_applied(const struct tally *tally)
 
 bool tally_has_rows(const struct tally *tally)
 {
-return tally_applied(tally) + tally->counts[COUNT_LOADED] > 0;
+    return tally_applied(tally) + tally->counts[COUNT_LOADED] > 0;
 }
 
 bool tally_is_live(const struct tally *tally)
 {
-return tally->spill.state == STATE_ACTIVE || tally->spill.state == STATE_DRAINING;
+    return tally->spill.state == STATE_ACTIVE || tally->spill.state == STATE_DRAINING;
 }
 
 static bool check_version(const json_t *saved, struct error *err)
@@ -81,39 +84,42 @@ static void tally_from_json(struct tally *tally, const json_t *saved)
 /* One whose leader is no longer mapped has lost its spill, and is parked. */
 static void find_leader(struct checkpoint *point, size_t mapping, const char *name)
 {
-struct tally *tally = &point->tallies[mapping];
-for (size_t i = 0; i < point->mapping_count; i++) {
-if (strcmp(point->names[i], name) == 0) {
-tally->leader = i;
-return;
-}
-}
-tally->spill = (struct spill){.state = STATE_PARKED, .needs_basis = true};
-tally->last_ended = point->last_marker_time;
+    struct tally *tally = &point->tallies[mapping];
+    for (size_t i = 0; i < point->mapping_count; i++) {
+        if (strcmp(point->names[i], name) == 0) {
+            tally->leader = i;
+            return;
+        }
+    }
+    tally->spill = (struct spill){.state = STATE_PARKED, .needs_basis = true};
+    tally->last_ended = point->last_marker_time;
 }
 
 static void read_tallies(struct checkpoint *point, const json_t *saved, struct mapping *const *mappings)
 {
-for (size_t i = 0; i < point->mapping_count; i++) {
-const json_t *tally = json_object_get(saved, point->names[i]);
-tally_from_json(&point->tallies[i], tally);
-if (json_object_get(tally, "leader") != NULL)
-find_leader(point, i, json_member_text(tally, "leader"));
-if (tally == NULL && point->last_marker_time > 0) {
-point->tallies[i].last_ended = point->last_marker_time;
-spill_for_lack_of_rows(point, mappings, i);
-}
-}
+    for (size_t i = 0; i < point->mapping_count; i++) {
+        const json_t *tally = json_object_get(saved, point->names[i]);
+        tally_from_json(&point->tallies[i], tally);
+        if (json_object_get(tally, "leader") != NULL)
+            find_leader(point, i, json_member_text(tally, "leader"));
+        if (tally == NULL && point->last_marker_time > 0) {
+            point->tallies[i].last_ended = point->last_marker_time;
+            spill_for_lack_of_rows(point, mappings, i);
+        }
+    }
 }
 
-bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping *const *mappings, size_t mapping_count, struct error *err)
+bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping *const *mappings, size_t mapping_count,
+                     struct error *err)
 {
-*point = (struct checkpoint){.names = g_new(const char *, mapping_count), .tallies = g_new0(struct tally, mapping_count), .mapping_count = mapping_count};
-for (size_t i = 0; i < mapping_count; i++) {
-point->names[i] = mappings[i]->name;
-point->tallies[i].leader = i;
-}
-if (text.length == 0)
+    *point = (struct checkpoint){.names = g_new(const char *, mapping_count),
+                                 .tallies = g_new0(struct tally, mapping_count),
+                                 .mapping_count = mapping_count};
+    for (size_t i = 0; i < mapping_count; i++) {
+        point->names[i] = mappings[i]->name;
+        point->tallies[i].leader = i;
+    }
+    if (text.length == 0)
         return true;
     g_autoptr(json_t) saved = json_from_bytes(text);
     if (!check_version(saved, err))
@@ -128,8 +134,8 @@ if (text.length == 0)
     if (strlen(json_member_text(saved, "load_stream")) == STREAM_ID_LENGTH)
         point->load_stream = g_strdup(json_member_text(saved, "load_stream"));
     point->order_time = json_member_integer(saved, "order_time");
-read_tallies(point, json_object_get(saved, "mappings"), mappings);
-return true;
+    read_tallies(point, json_object_get(saved, "mappings"), mappings);
+    return true;
 }
 
 void checkpoint_clear(struct checkpoint *point)
@@ -138,7 +144,7 @@ void checkpoint_clear(struct checkpoint *point)
     for (size_t i = 0; i < point->mapping_count; i++)
         g_free(point->tallies[i].needs_load);
     g_free(point->tallies);
-g_free(point->names);
+    g_free(point->names);
     g_free(point->open_gap);
     g_free(point->load_stream);
     *point = (struct checkpoint){0};
@@ -165,16 +171,17 @@ json_t *checkpoint_to_json(const struct checkpoint *point)
 {
     json_t *mappings = json_object();
     for (size_t i = 0; i < point->mapping_count; i++) {
-json_t *tally = tally_to_json(&point->tallies[i]);
-if (point->tallies[i].leader != i)
-json_object_set_new(tally, "leader", json_string(point->names[point->tallies[i].leader]));
-json_object_set_new(mappings, point->names[i], tally);
-}
+        json_t *tally = tally_to_json(&point->tallies[i]);
+        if (point->tallies[i].leader != i)
+            json_object_set_new(tally, "leader", json_string(point->names[point->tallies[i].leader]));
+        json_object_set_new(mappings, point->names[i], tally);
+    }
     return json_pack("{si so si sI sI sI sI sI ss* ss* so}", "version", CHECKPOINT_VERSION, "cursor",
                      stream_cursor_to_json(&point->cursor), "partitions", point->partitions, "last_commit_offset",
                      (json_int_t)point->last_commit_offset, "last_commit_time", (json_int_t)point->last_commit_time,
                      "unmapped", (json_int_t)point->unmapped, "last_marker_time", (json_int_t)point->last_marker_time,
-                     "order_time", (json_int_t)point->order_time, "open_gap", point->open_gap, "load_stream", point->load_stream, "mappings", mappings);
+                     "order_time", (json_int_t)point->order_time, "open_gap", point->open_gap, "load_stream",
+                     point->load_stream, "mappings", mappings);
 }
 
 void checkpoint_json_count(json_t *point, const char *mapping, enum count count, int64_t more)
@@ -189,4 +196,3 @@ const char *checkpoint_load_stream(struct checkpoint *point)
         point->load_stream = g_strdup_printf("%08x%08x", g_random_int(), g_random_int());
     return point->load_stream;
 }
-

@@ -36,8 +36,8 @@ struct tally {
     int64_t complete_from; /* the queue lacks some of its changes before this time */
     int64_t last_ended;    /* when the source settled the latest change that came to it */
     struct spill spill;
-size_t leader; /* the mapping whose state it shares; its own index unless it moves with an ancestor */
-/* Of its last load: */
+    size_t leader; /* the mapping whose state it shares; its own index unless it moves with an ancestor */
+                   /* Of its last load: */
     struct window window;
     int64_t loaded_at;
     char load_id[LOAD_ID_LENGTH + 1];
@@ -48,18 +48,19 @@ typedef struct checkpoint {
     int partitions;
     int64_t last_commit_offset, last_commit_time; /* 0 before the first */
     int64_t last_marker_time;
-int64_t order_time; /* that capture had reached */
-    char *open_gap;           /* a loss whose end is not known yet; or NULL */
-    char *load_stream;        /* the stream id of the exceptions that loads made here; or NULL */
-    int64_t unmapped;         /* committed changes that no mapping wanted */
+    int64_t order_time; /* that capture had reached */
+    char *open_gap;     /* a loss whose end is not known yet; or NULL */
+    char *load_stream;  /* the stream id of the exceptions that loads made here; or NULL */
+    int64_t unmapped;   /* committed changes that no mapping wanted */
     const char **names; /* of the mappings */
-struct tally *tallies;
+    struct tally *tallies;
     size_t mapping_count;
 } checkpoint;
 
 /* `text` is empty for a partition that has none yet. A mapping that it does not know, when changes have gone by, starts
  * out spilling. On failure, still clear `point`. */
-bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping *const *mappings, size_t mapping_count, struct error *err);
+bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping *const *mappings, size_t mapping_count,
+                     struct error *err);
 void checkpoint_clear(struct checkpoint *point);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(checkpoint, checkpoint_clear)
 
@@ -77,4 +78,3 @@ bool tally_is_live(const struct tally *tally);
 
 /* Makes `load_stream` if there is none yet. */
 const char *checkpoint_load_stream(struct checkpoint *point);
-

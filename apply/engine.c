@@ -18,7 +18,7 @@ struct engine {
     struct engine_progress *progress;
     queue *queue;
     struct state_owner owner;
-char *writer; /* the text of `owner.writer` */
+    char *writer; /* the text of `owner.writer` */
     struct search search;
     struct outage outage;
     int64_t end;            /* the offset to stop at */
@@ -40,9 +40,9 @@ static void show_progress(struct engine *engine, session *work, queue_reader *re
     engine->progress->open_units = (int64_t)session_open_units(work);
     engine->shown_at = g_get_monotonic_time();
     if (session_has_proved_well(work))
-outage_end(&engine->outage);
-if (committed != engine->shown_offset)
-queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
+        outage_end(&engine->outage);
+    if (committed != engine->shown_offset)
+        queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
     engine->shown_offset = committed;
 }
 
@@ -90,16 +90,18 @@ static bool tend(struct engine *engine, session *work, queue_reader *reader, boo
         if (!session_read_commits(work, engine->queue, err))
             return false;
     }
-    return session_tend(work, caught_up, err) && (engine->settings->stands_in || session_catch_up(work, engine->queue, caught_up, err)) && learn_end(engine, err);
+    return session_tend(work, caught_up, err) &&
+           (engine->settings->stands_in || session_catch_up(work, engine->queue, caught_up, err)) &&
+           learn_end(engine, err);
 }
 
 static bool finish(const struct engine *engine, session *work, struct error *err)
 {
     while (!shutdown_requested() && !engine->settings->stands_in && session_is_catching_up(work)) {
-if (!session_catch_up(work, engine->queue, true, err))
-return false;
-}
-if (!shutdown_requested() && !session_read_commits(work, engine->queue, err))
+        if (!session_catch_up(work, engine->queue, true, err))
+            return false;
+    }
+    if (!shutdown_requested() && !session_read_commits(work, engine->queue, err))
         return false;
     if (session_awaited_commits(work) > 0)
         log_info("waiting for %zu commit(s) of another stream; copy them to %s with \"ironwake copyq -U\"",
@@ -132,34 +134,36 @@ enum attempt { ATTEMPT_DONE, ATTEMPT_AGAIN, ATTEMPT_OUTAGE, ATTEMPT_FAILED };
 
 static void report_states(const struct checkpoint *point)
 {
-for (size_t i = 0; i < point->mapping_count; i++) {
-const struct tally *tally = &point->tallies[i];
-if (tally->spill.state != STATE_ACTIVE)
-log_info("mapping \"%s\" is %s%s", point->names[i], mapping_state_name(tally->spill.state), tally->spill.needs_basis ? "; it lacks earlier changes, so load it and then activate it" : "");
-else if (tally->needs_load != NULL)
-log_info("mapping \"%s\" takes each change as an upsert until it is loaded: %s", point->names[i], tally->needs_load);
-}
+    for (size_t i = 0; i < point->mapping_count; i++) {
+        const struct tally *tally = &point->tallies[i];
+        if (tally->spill.state != STATE_ACTIVE)
+            log_info("mapping \"%s\" is %s%s", point->names[i], mapping_state_name(tally->spill.state),
+                     tally->spill.needs_basis ? "; it lacks earlier changes, so load it and then activate it" : "");
+        else if (tally->needs_load != NULL)
+            log_info("mapping \"%s\" takes each change as an upsert until it is loaded: %s", point->names[i],
+                     tally->needs_load);
+    }
 }
 
 static bool become_writer(struct engine *engine, struct target *handle, struct buffer *saved, struct error *err)
 {
-if (!engine->settings->stands_in)
-return state_take_over(handle, &engine->owner, saved, err);
-g_free(engine->writer);
-engine->writer = state_interrupt(handle, &engine->owner, saved, err);
-return engine->writer != NULL && handle->ops->commit(handle, err);
+    if (!engine->settings->stands_in)
+        return state_take_over(handle, &engine->owner, saved, err);
+    g_free(engine->writer);
+    engine->writer = state_interrupt(handle, &engine->owner, saved, err);
+    return engine->writer != NULL && handle->ops->commit(handle, err);
 }
 
 static session *take_over(struct engine *engine, struct target *handle, struct error *err)
 {
-g_auto(buffer) saved = {0};
-bool exists;
-if (!state_open(handle, true, &exists, err) || !become_writer(engine, handle, &saved, err))
-return NULL;
-session *work = session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
-if (work != NULL && engine->applied_before < 0 && engine->owner.partition == 0 && !engine->settings->stands_in)
-report_states(session_checkpoint(work));
-return work;
+    g_auto(buffer) saved = {0};
+    bool exists;
+    if (!state_open(handle, true, &exists, err) || !become_writer(engine, handle, &saved, err))
+        return NULL;
+    session *work = session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
+    if (work != NULL && engine->applied_before < 0 && engine->owner.partition == 0 && !engine->settings->stands_in)
+        report_states(session_checkpoint(work));
+    return work;
 }
 
 static enum attempt attempt(struct engine *engine, bool first, struct error *err)
@@ -187,13 +191,13 @@ static enum attempt attempt(struct engine *engine, bool first, struct error *err
 
 static bool attempt_until_done(struct engine *engine, struct error *err)
 {
-for (bool first = true;; first = false) {
-enum attempt outcome = attempt(engine, first, err);
-if (outcome == ATTEMPT_DONE || outcome == ATTEMPT_FAILED)
-return outcome == ATTEMPT_DONE;
-if (outcome == ATTEMPT_OUTAGE && !outage_wait(&engine->outage, err))
-return shutdown_requested();
-}
+    for (bool first = true;; first = false) {
+        enum attempt outcome = attempt(engine, first, err);
+        if (outcome == ATTEMPT_DONE || outcome == ATTEMPT_FAILED)
+            return outcome == ATTEMPT_DONE;
+        if (outcome == ATTEMPT_OUTAGE && !outage_wait(&engine->outage, err))
+            return shutdown_requested();
+    }
 }
 
 /* The exception topic is made at the start, so that it can be watched and copied before it has anything. */
@@ -215,17 +219,18 @@ bool engine_run(const struct apply_settings *settings, int partition, struct eng
     g_autoptr(queue) handle = queue_open(settings->queue, use, err);
     if (handle == NULL || !ensure_topics(handle, settings, err))
         return false;
-    char *writer = g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());
+    char *writer =
+        g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());
     struct engine engine = {.settings = settings,
                             .progress = progress,
                             .queue = handle,
                             .owner = {settings->pipeline, partition, writer, 0},
                             .writer = writer,
-.outage.patience = settings->stands_in ? 0 : settings->patience,
+                            .outage.patience = settings->stands_in ? 0 : settings->patience,
                             .end = NO_END,
                             .applied_before = -1,
                             .shown_offset = -1};
     bool done = attempt_until_done(&engine, err);
-g_free(engine.writer);
-return done;
+    g_free(engine.writer);
+    return done;
 }

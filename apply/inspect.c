@@ -24,24 +24,27 @@ bool apply_check(const struct target_settings *settings, struct mapping *const *
 /* Each member of a family shows its leader's spill. A mapping is active once it is so in every partition. */
 static void add_spill(struct spill *total, const struct checkpoint *point, size_t mapping)
 {
-const struct spill *own = &point->tallies[mapping].spill, *shared = &point->tallies[point->tallies[mapping].leader].spill;
-if (total->state == STATE_ACTIVE || own->state == STATE_DRAINING)
-total->state = own->state;
-total->needs_basis |= own->needs_basis;
-total->written += shared->written - shared->applied;
-total->catch_up_depth += shared->catch_up_depth;
-total->catch_up_at = MAX(total->catch_up_at, shared->catch_up_at);
-if (shared->written > shared->applied && (total->oldest_at == 0 || shared->oldest_at < total->oldest_at))
-total->oldest_at = shared->oldest_at;
+    const struct spill *own = &point->tallies[mapping].spill,
+                       *shared = &point->tallies[point->tallies[mapping].leader].spill;
+    if (total->state == STATE_ACTIVE || own->state == STATE_DRAINING)
+        total->state = own->state;
+    total->needs_basis |= own->needs_basis;
+    total->written += shared->written - shared->applied;
+    total->catch_up_depth += shared->catch_up_depth;
+    total->catch_up_at = MAX(total->catch_up_at, shared->catch_up_at);
+    if (shared->written > shared->applied && (total->oldest_at == 0 || shared->oldest_at < total->oldest_at))
+        total->oldest_at = shared->oldest_at;
 }
 
 /* The time left assumes that the spill goes on shrinking as it has since the catch-up began. */
 static json_t *spill_report(const struct spill *total)
 {
-int64_t now = g_get_real_time(), gained = total->catch_up_depth - total->written;
-bool foreseen = total->state == STATE_CATCHING_UP && gained > 0;
-double left = foreseen ? (double)total->written / (double)gained * (double)(now - total->catch_up_at) / SECOND : 0;
-return json_pack("{sI sI so}", "depth", (json_int_t)total->written, "age_seconds", (json_int_t)(total->oldest_at != 0 ? MAX(now - total->oldest_at, 0) / SECOND : 0), "seconds_left", foreseen ? json_integer((json_int_t)left + 1) : json_null());
+    int64_t now = g_get_real_time(), gained = total->catch_up_depth - total->written;
+    bool foreseen = total->state == STATE_CATCHING_UP && gained > 0;
+    double left = foreseen ? (double)total->written / (double)gained * (double)(now - total->catch_up_at) / SECOND : 0;
+    return json_pack("{sI sI so}", "depth", (json_int_t)total->written, "age_seconds",
+                     (json_int_t)(total->oldest_at != 0 ? MAX(now - total->oldest_at, 0) / SECOND : 0), "seconds_left",
+                     foreseen ? json_integer((json_int_t)left + 1) : json_null());
 }
 
 static void add_checkpoint(struct checkpoint *total, const struct checkpoint *point)
@@ -52,15 +55,18 @@ static void add_checkpoint(struct checkpoint *total, const struct checkpoint *po
         for (int count = 0; count < COUNT_KINDS; count++)
             total->tallies[i].counts[count] += point->tallies[i].counts[count];
         tally_needs_load(&total->tallies[i], point->tallies[i].needs_load);
-add_spill(&total->tallies[i].spill, point, i);
+        add_spill(&total->tallies[i].spill, point, i);
     }
 }
 
 static json_t *tally_report(const struct tally *tally)
 {
-    const char *reason = tally->needs_load != NULL || !tally->spill.needs_basis ? tally->needs_load : "it has missed changes";
-json_t *report = json_pack("{ss sb ss* so sI}", "state", mapping_state_name(tally->spill.state), "needs_load", reason != NULL, "needs_load_because", reason, "spill", spill_report(&tally->spill), "applied", (json_int_t)tally_applied(tally));
-for (int count = 0; count < COUNT_KINDS; count++)
+    const char *reason =
+        tally->needs_load != NULL || !tally->spill.needs_basis ? tally->needs_load : "it has missed changes";
+    json_t *report = json_pack("{ss sb ss* so sI}", "state", mapping_state_name(tally->spill.state), "needs_load",
+                               reason != NULL, "needs_load_because", reason, "spill", spill_report(&tally->spill),
+                               "applied", (json_int_t)tally_applied(tally));
+    for (int count = 0; count < COUNT_KINDS; count++)
         json_object_set_new(report, count_names[count], json_integer(tally->counts[count]));
     json_object_set_new(report, "open_exceptions", json_integer(0));
     return report;
@@ -128,9 +134,10 @@ json_t *apply_report(const struct apply_settings *settings, queue *handle, struc
     if (database == NULL || !state_open(database, false, &seen.has_state, err) ||
         !queue_count_partitions(handle, settings->topic, &seen.topic_partitions, err))
         return NULL;
-    g_autoptr(json_t) report = checkpoint_read(&seen.total, (struct bytes){0}, settings->mappings, settings->mapping_count, err)
-                                   ? inspect(&seen, err)
-                                   : NULL;
+    g_autoptr(json_t) report =
+        checkpoint_read(&seen.total, (struct bytes){0}, settings->mappings, settings->mapping_count, err)
+            ? inspect(&seen, err)
+            : NULL;
     checkpoint_clear(&seen.total);
     return report != NULL && count_open_exceptions(settings, report, err) ? g_steal_pointer(&report) : NULL;
 }

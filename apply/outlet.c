@@ -41,8 +41,10 @@ static queue_writer *writer_for(outlet *out, int64_t destination, struct error *
     if (*writer != NULL)
         return *writer;
     if (out->queue == NULL)
-        out->queue = queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
-    g_autofree char *topic = destination == TO_EXCEPTIONS ? g_strdup(settings->exception_topic) : spill_topic_name(settings, (size_t)destination);
+        out->queue =
+            queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
+    g_autofree char *topic = destination == TO_EXCEPTIONS ? g_strdup(settings->exception_topic)
+                                                          : spill_topic_name(settings, (size_t)destination);
     if (out->queue != NULL && queue_ensure_topic(out->queue, topic, settings->partitions, RETAIN_FOREVER, err))
         *writer = queue_writer_open(out->queue, topic, settings->partitions, err);
     return *writer;
@@ -74,7 +76,8 @@ bool outlet_publish(outlet *out, struct bytes waiting, struct error *err)
         struct bytes encoded = avro_take_bytes(&in);
         queue_writer *writer = writer_for(out, destination, err);
         if (writer == NULL || (destination == TO_EXCEPTIONS && !put_exception_headers(&headers, encoded, err)) ||
-            !queue_write(writer, out->partition, &(struct queue_record){.value = encoded, .headers = buffer_bytes(&headers)}, err))
+            !queue_write(writer, out->partition,
+                         &(struct queue_record){.value = encoded, .headers = buffer_bytes(&headers)}, err))
             return false;
     }
     for (size_t i = 0; waiting.length > 0 && i <= out->settings->mapping_count; i++) {

@@ -164,23 +164,22 @@ char *state_interrupt(struct target *handle, struct state_owner *owner, struct b
 /* Whether a successor or a command has changed the row, taking it over again will tell. */
 static bool report_change(struct error *err)
 {
-return error_set(err, ERROR_OUTAGE, "another process has changed the checkpoint");
+    return error_set(err, ERROR_OUTAGE, "another process has changed the checkpoint");
 }
 
 static bool update_as_writer(struct target *handle, const struct table *view, struct buffer *row, struct error *err)
 {
     int64_t affected;
-    return write_row(handle, view, STATEMENT_UPDATE, row, &affected, err) &&
-           (affected == 1 || report_change(err));
+    return write_row(handle, view, STATEMENT_UPDATE, row, &affected, err) && (affected == 1 || report_change(err));
 }
 
 bool state_check(struct target *handle, const struct state_owner *owner, struct error *err)
 {
-g_auto(buffer) checkpoint = {0};
-struct stored_row found = {.checkpoint = &checkpoint};
-bool read = read_stored_row(handle, owner->pipeline, owner->partition, &found, err);
-g_autofree char *writer = found.writer;
-return read && ((found.epoch == owner->epoch && g_strcmp0(writer, owner->writer) == 0) || report_change(err));
+    g_auto(buffer) checkpoint = {0};
+    struct stored_row found = {.checkpoint = &checkpoint};
+    bool read = read_stored_row(handle, owner->pipeline, owner->partition, &found, err);
+    g_autofree char *writer = found.writer;
+    return read && ((found.epoch == owner->epoch && g_strcmp0(writer, owner->writer) == 0) || report_change(err));
 }
 
 bool state_begin(struct target *handle, const struct state_owner *owner, struct error *err)

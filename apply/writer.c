@@ -72,13 +72,13 @@ static enum refusal write_rows(writer *out, const struct plan *plan, struct erro
             return report_conflict(out, plan, i, err);
     }
     if (!written)
-return report_rejection(&plan->steps[MIN(done, plan->count - 1)], err);
-for (size_t i = 0; i < plan->count; i++) {
-struct step second;
-if (plan_second_try(plan, i, &second) && !out->target->ops->write(out->target, &second, 1, &done, err))
-return report_rejection(&second, err);
-}
-return REFUSAL_NONE;
+        return report_rejection(&plan->steps[MIN(done, plan->count - 1)], err);
+    for (size_t i = 0; i < plan->count; i++) {
+        struct step second;
+        if (plan_second_try(plan, i, &second) && !out->target->ops->write(out->target, &second, 1, &done, err))
+            return report_rejection(&second, err);
+    }
+    return REFUSAL_NONE;
 }
 
 static void count_conflicts(writer *out, const struct plan *plan)

@@ -7,7 +7,7 @@
 struct parcel {
     batch *rows;
     struct buffer outgoing; /* for outlet_publish, once the rows are written */
-    json_t *checkpoint;       /* may be NULL */
+    json_t *checkpoint;     /* may be NULL */
     bool commits;
     int64_t next_offset;
 };

@@ -12,7 +12,7 @@ bool outage_bear(struct outage *outage, const struct error *err)
     if (err->kind != ERROR_OUTAGE || now - outage->began >= outage->patience || shutdown_requested())
         return false;
     /* One that is over at the first retry is not worth a word. */
-if (outage->reported == 0 ? now > outage->began : now - outage->reported >= 30 * SECOND) {
+    if (outage->reported == 0 ? now > outage->began : now - outage->reported >= 30 * SECOND) {
         log_warning("%s; waiting", err->cause);
         outage->reported = now;
     }

@@ -38,10 +38,10 @@ static bool save(struct capture *capture, struct error *err)
 {
     int64_t began = g_get_monotonic_time();
     json_t *state = source_save(capture->logs);
-if (state != NULL) {
-json_object_set_new(capture->reader, "source", state);
-publisher_pass_time(capture->out, source_time(capture->logs));
-}
+    if (state != NULL) {
+        json_object_set_new(capture->reader, "source", state);
+        publisher_pass_time(capture->out, source_time(capture->logs));
+    }
     capture->saved_bytes = bytes_read(capture);
     if (capture->saved_bytes > 0)
         json_object_set_new(capture->reader, "has_read", json_true());

@@ -82,8 +82,8 @@ static void fold_gap(struct published *state, const struct note *note)
 void published_fold(struct published *state, int partition, const struct message *message)
 {
     if (message->kind == MESSAGE_HEARTBEAT || message->kind == MESSAGE_RESTART)
-state->order_time = MAX(state->order_time, message->note.order_time);
-if (message->kind == MESSAGE_GAP && partition == 0)
+        state->order_time = MAX(state->order_time, message->note.order_time);
+    if (message->kind == MESSAGE_GAP && partition == 0)
         fold_gap(state, &message->note);
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
         return;

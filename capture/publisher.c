@@ -213,7 +213,7 @@ bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct
 
 void publisher_pass_time(publisher *out, int64_t time)
 {
-out->state->order_time = MAX(out->state->order_time, time);
+    out->state->order_time = MAX(out->state->order_time, time);
 }
 
 bool publisher_send(publisher *out, struct error *err)

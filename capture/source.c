@@ -334,5 +334,5 @@ void source_progress(const source *reader, int64_t *done, int64_t *ahead)
 
 int64_t source_time(const source *reader)
 {
-return reader->context.out.order_time;
+    return reader->context.out.order_time;
 }

@@ -187,8 +187,8 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
 
 const struct mapping *pipeline_find_mapping(const struct pipeline *loaded, const char *name, struct error *err)
 {
-size_t index;
-return mapping_find(loaded->mappings, loaded->mapping_count, name, &index, err) ? loaded->mappings[index] : NULL;
+    size_t index;
+    return mapping_find(loaded->mappings, loaded->mapping_count, name, &index, err) ? loaded->mappings[index] : NULL;
 }
 
 void pipeline_free(struct pipeline *loaded)

@@ -32,7 +32,7 @@ struct queue_ops {
                          struct error *err);
     bool (*offsets)(struct queue *queue, const char *topic, int partition, struct offsets *held, struct error *err);
     bool (*trim)(struct queue *queue, const char *topic, int partition, int64_t offset, struct error *err);
-void (*show_progress)(struct queue *queue, const char *topic, int partition, int64_t next_offset); /* or NULL */
+    void (*show_progress)(struct queue *queue, const char *topic, int partition, int64_t next_offset); /* or NULL */
 
     /* A handle is stopped even if it failed to start. */
     bool (*writer_start)(struct queue_writer *writer, struct error *err);

@@ -140,16 +140,19 @@ static bool local_offsets(struct queue *handle, const char *topic, int partition
 /* The last run to go is emptied instead, since it may be all that tells where the partition ends. */
 static bool local_trim(struct queue *handle, const char *topic, int partition, int64_t offset, struct error *err)
 {
-static const char *const statements[] = {
-"DELETE " RUNS_OF_PARTITION " AND end_offset < (SELECT max(end_offset) " RUNS_OF_PARTITION " AND end_offset <= ?3)",
-"UPDATE runs SET first_offset = end_offset, records = x'' WHERE topic = ?1 AND partition_number = ?2 AND end_offset <= ?3",
-};
-for (size_t i = 0; i < G_N_ELEMENTS(statements); i++) {
-g_autoptr(sqlite3_stmt) statement = prepare(handle, statements[i], topic, partition, err);
-if (statement == NULL || sqlite3_bind_int64(statement, 3, offset) != SQLITE_OK || !step(statement, SQLITE_DONE, err))
-return false;
-}
-return true;
+    static const char *const statements[] = {
+        "DELETE " RUNS_OF_PARTITION " AND end_offset < (SELECT max(end_offset) " RUNS_OF_PARTITION
+        " AND end_offset <= ?3)",
+        "UPDATE runs SET first_offset = end_offset, records = x'' WHERE topic = ?1 AND partition_number = ?2 AND "
+        "end_offset <= ?3",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(statements); i++) {
+        g_autoptr(sqlite3_stmt) statement = prepare(handle, statements[i], topic, partition, err);
+        if (statement == NULL || sqlite3_bind_int64(statement, 3, offset) != SQLITE_OK ||
+            !step(statement, SQLITE_DONE, err))
+            return false;
+    }
+    return true;
 }
 
 static void free_run(gpointer run)
@@ -335,7 +338,7 @@ static const struct queue_ops local_ops = {
     .count_partitions = local_count_partitions,
     .create_topic = local_create_topic,
     .offsets = local_offsets,
-.trim = local_trim,
+    .trim = local_trim,
     .writer_start = local_writer_start,
     .writer_stop = local_writer_stop,
     .write = local_write,

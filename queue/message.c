@@ -84,21 +84,21 @@ static void take_exception(struct avro_cursor *in, struct exception *exception)
 
 static void put_spilled(struct buffer *out, const struct spilled *spilled)
 {
-avro_put_bytes(out, spilled->change);
-avro_put_bytes(out, spilled->marker);
-avro_put_long(out, spilled->marker_offset);
-avro_put_long(out, spilled->fate);
-*buffer_extend(out, 1) = spilled->unsure;
+    avro_put_bytes(out, spilled->change);
+    avro_put_bytes(out, spilled->marker);
+    avro_put_long(out, spilled->marker_offset);
+    avro_put_long(out, spilled->fate);
+    *buffer_extend(out, 1) = spilled->unsure;
 }
 
 static void take_spilled(struct avro_cursor *in, struct spilled *spilled)
 {
-spilled->change = avro_take_bytes(in);
-spilled->marker = avro_take_bytes(in);
-spilled->marker_offset = avro_take_up_to(in, INT64_MAX);
-spilled->fate = (int32_t)avro_take_up_to(in, INT32_MAX);
-/* A boolean's byte, read as a long, is 0 or -1. */
-spilled->unsure = avro_take_long(in) != 0;
+    spilled->change = avro_take_bytes(in);
+    spilled->marker = avro_take_bytes(in);
+    spilled->marker_offset = avro_take_up_to(in, INT64_MAX);
+    spilled->fate = (int32_t)avro_take_up_to(in, INT32_MAX);
+    /* A boolean's byte, read as a long, is 0 or -1. */
+    spilled->unsure = avro_take_long(in) != 0;
 }
 
 int change_partition(const struct change *change, int partitions)
@@ -130,10 +130,10 @@ void message_encode(const struct message *message, struct buffer *out)
         avro_put_long(out, BODY_EXCEPTION);
         put_exception(out, &message->exception);
     } else if (message->kind == MESSAGE_SPILLED) {
-avro_put_long(out, BODY_SPILLED);
-put_spilled(out, &message->spilled);
-} else {
-avro_put_long(out, BODY_NOTE);
+        avro_put_long(out, BODY_SPILLED);
+        put_spilled(out, &message->spilled);
+    } else {
+        avro_put_long(out, BODY_NOTE);
         avro_put_long(out, message->kind - MESSAGE_CLAIM);
         avro_put_long(out, message->note.order_time);
         avro_put_long(out, message->note.piece);
@@ -147,10 +147,10 @@ static void take_body(struct avro_cursor *in, struct message *message)
     message->unit = (struct bytes){0};
     message->position = (struct position){0};
     switch (avro_take_up_to(in, BODY_SPILLED)) {
-case BODY_SPILLED:
-message->kind = MESSAGE_SPILLED;
-take_spilled(in, &message->spilled);
-break;
+    case BODY_SPILLED:
+        message->kind = MESSAGE_SPILLED;
+        take_spilled(in, &message->spilled);
+        break;
     case BODY_EXCEPTION:
         message->kind = MESSAGE_EXCEPTION;
         take_exception(in, &message->exception);

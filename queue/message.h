@@ -64,7 +64,7 @@ enum message_kind {
     MESSAGE_RESTART,   /* `note` is one piece of a restart point */
     MESSAGE_GAP,       /* `note.text` says what was lost; in a message, a JSON object: see docs/queue.md */
     MESSAGE_EXCEPTION, /* a change that was diverted; in a CDC topic, one that is being recycled */
-MESSAGE_SPILLED, /* only in a spill topic; `epoch` is its generation and `sequence` its number */
+    MESSAGE_SPILLED,   /* only in a spill topic; `epoch` is its generation and `sequence` its number */
 };
 
 struct exception {
@@ -74,10 +74,10 @@ struct exception {
 };
 
 struct spilled {
-struct bytes change, marker; /* the two messages, as the CDC topic had them */
-int64_t marker_offset;
-int32_t fate; /* what became of the change: see docs/envelope.avsc */
-bool unsure;
+    struct bytes change, marker; /* the two messages, as the CDC topic had them */
+    int64_t marker_offset;
+    int32_t fate; /* what became of the change: see docs/envelope.avsc */
+    bool unsure;
 };
 
 /* The body of every other kind. */
@@ -107,7 +107,7 @@ struct message {
         struct marker marker;
         struct note note;
         struct exception exception;
-struct spilled spilled;
+        struct spilled spilled;
     };
 };
 

@@ -17,25 +17,26 @@ static void describe_change(json_t *object, const struct change *change, bool wi
 
 static void describe_nested(json_t *object, struct bytes encoded, bool with_images)
 {
-struct message nested;
-struct error err;
-if (message_decode(encoded, &nested, &err) && nested.kind == MESSAGE_CHANGE) {
-json_object_set_new(object, "unit", json_of_text(nested.unit));
-describe_change(object, &nested.change, with_images);
-}
+    struct message nested;
+    struct error err;
+    if (message_decode(encoded, &nested, &err) && nested.kind == MESSAGE_CHANGE) {
+        json_object_set_new(object, "unit", json_of_text(nested.unit));
+        describe_change(object, &nested.change, with_images);
+    }
 }
 
 static void describe_exception(json_t *object, const struct exception *exception, bool with_images)
 {
-json_object_set_new(object, "mapping", json_of_text(exception->mapping));
-json_object_set_new(object, "field", json_of_text(exception->field));
-json_object_set_new(object, "cause", json_of_text(exception->cause));
-describe_nested(object, exception->change, with_images);
+    json_object_set_new(object, "mapping", json_of_text(exception->mapping));
+    json_object_set_new(object, "field", json_of_text(exception->field));
+    json_object_set_new(object, "cause", json_of_text(exception->cause));
+    describe_nested(object, exception->change, with_images);
 }
 
 json_t *message_to_json(const struct message *message, bool with_images)
 {
-    static const char *const kinds[] = {"change", NULL, "claim", "epoch", "heartbeat", "restart", "gap", "exception", "spilled"};
+    static const char *const kinds[] = {"change",  NULL,  "claim",     "epoch",  "heartbeat",
+                                        "restart", "gap", "exception", "spilled"};
     const char *kind = message->kind == MESSAGE_MARKER ? outcome_name(message->marker.outcome) : kinds[message->kind];
     json_t *object = json_pack("{ss so so sI sI}", "kind", kind, "stream",
                                json_of_hex((struct bytes){message->stream, STREAM_ID_LENGTH}), "origin",
@@ -54,8 +55,8 @@ json_t *message_to_json(const struct message *message, bool with_images)
     else if (message->kind == MESSAGE_EXCEPTION)
         describe_exception(object, &message->exception, with_images);
     else if (message->kind == MESSAGE_SPILLED)
-describe_nested(object, message->spilled.change, with_images);
-else if (message->kind == MESSAGE_CLAIM || message->kind == MESSAGE_GAP)
+        describe_nested(object, message->spilled.change, with_images);
+    else if (message->kind == MESSAGE_CLAIM || message->kind == MESSAGE_GAP)
         json_object_set_new(object, "text", json_of_text(message->note.text));
     return object;
 }

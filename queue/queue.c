@@ -89,7 +89,7 @@ bool queue_offsets(queue *handle, const char *topic, int partition, struct offse
 
 bool queue_trim(queue *handle, const char *topic, int partition, int64_t offset, struct error *err)
 {
-return handle->ops->trim(handle, topic, partition, offset, err);
+    return handle->ops->trim(handle, topic, partition, offset, err);
 }
 
 void queue_show_progress(queue *handle, const char *topic, int partition, int64_t next_offset)

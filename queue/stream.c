@@ -63,10 +63,10 @@ static enum stream_verdict judge(struct stream_cursor *cursor, const struct mess
     if (message->kind == MESSAGE_CLAIM)
         return STREAM_SKIP;
     if (message->kind == MESSAGE_EXCEPTION)
-return STREAM_ACCEPT;
-/* One that was copied here by mistake. */
-if (message->kind == MESSAGE_SPILLED)
-return STREAM_SKIP;
+        return STREAM_ACCEPT;
+    /* One that was copied here by mistake. */
+    if (message->kind == MESSAGE_SPILLED)
+        return STREAM_SKIP;
     if (cursor->identified && memcmp(cursor->stream, message->stream, STREAM_ID_LENGTH) != 0)
         return report_foreign(cursor, message, err);
     if (!cursor->identified)

@@ -45,7 +45,8 @@ struct mapping {
 
 void mapping_free(struct mapping *mapping); /* accepts NULL */
 
-/* The index of the mapping with this name, in any letter case; with no name, of the only one. Fails with ERROR_CONFIG. */
+/* The index of the mapping with this name, in any letter case; with no name, of the only one. Fails with ERROR_CONFIG.
+ */
 bool mapping_find(struct mapping *const *mappings, size_t count, const char *name, size_t *index, struct error *err);
 
 bool mapping_redacts(const struct mapping *mapping);

@@ -269,15 +269,15 @@ void mapping_free(struct mapping *mapping)
 
 bool mapping_find(struct mapping *const *mappings, size_t count, const char *name, size_t *index, struct error *err)
 {
-g_autoptr(GString) names = g_string_new(NULL);
-for (*index = 0; *index < count; ++*index) {
-if (name != NULL ? g_ascii_strcasecmp(mappings[*index]->name, name) == 0 : count == 1)
-return true;
-g_string_append_printf(names, "%s%s", *index > 0 ? ", " : "", mappings[*index]->name);
-}
-if (name != NULL)
-error_set(err, ERROR_CONFIG, "the pipeline has no mapping \"%s\"", name);
-else
-error_set(err, ERROR_CONFIG, "the pipeline has several mappings");
-return error_set_hint(err, "Name one of: %s.", names->str);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (*index = 0; *index < count; ++*index) {
+        if (name != NULL ? g_ascii_strcasecmp(mappings[*index]->name, name) == 0 : count == 1)
+            return true;
+        g_string_append_printf(names, "%s%s", *index > 0 ? ", " : "", mappings[*index]->name);
+    }
+    if (name != NULL)
+        error_set(err, ERROR_CONFIG, "the pipeline has no mapping \"%s\"", name);
+    else
+        error_set(err, ERROR_CONFIG, "the pipeline has several mappings");
+    return error_set_hint(err, "Name one of: %s.", names->str);
 }

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-
 #include "base/log.h"
 
 /* Each exception adds to a mapping's pressure and each good record takes from it, in the proportion of the limit.

@@ -64,14 +64,15 @@ static bool check_filter(const struct apply_settings *settings, struct exception
 {
     static const char *const states[] = {EXCEPTION_OPEN, EXCEPTION_RECYCLED, EXCEPTION_SUPERSEDED, "dismissed", NULL};
     if (filter->state != NULL && !g_strv_contains(states, filter->state))
-        return error_set(err, ERROR_CONFIG, "\"%s\" is no state: use open, recycled, superseded or dismissed", filter->state);
+        return error_set(err, ERROR_CONFIG, "\"%s\" is no state: use open, recycled, superseded or dismissed",
+                         filter->state);
     size_t index;
-if (filter->mapping == NULL)
-return true;
-if (!mapping_find(settings->mappings, settings->mapping_count, filter->mapping, &index, err))
-return false;
-filter->mapping = settings->mappings[index]->name;
-return true;
+    if (filter->mapping == NULL)
+        return true;
+    if (!mapping_find(settings->mappings, settings->mapping_count, filter->mapping, &index, err))
+        return false;
+    filter->mapping = settings->mappings[index]->name;
+    return true;
 }
 
 json_t *exceptions_list(const struct apply_settings *settings, struct exception_filter filter, struct error *err)

@@ -118,7 +118,7 @@ static struct entry *take_row(ledger *book, size_t mapping, const struct value *
                             .cause = bytes_to_text(values[LEDGER_CAUSE].bytes),
                             .dismissed_at = (int64_t)values[LEDGER_DISMISSED_AT].number,
                             .foreign = values[LEDGER_FOREIGN].number != 0,
-.loaded = values[LEDGER_COMMIT_OFFSET].number == 0};
+                            .loaded = values[LEDGER_COMMIT_OFFSET].number == 0};
     buffer_append(&entry->stale_key, values[LEDGER_STALE_KEY].bytes.data, values[LEDGER_STALE_KEY].bytes.length);
     g_tree_replace(book->pages[mapping].entries, &entry->key, entry);
     book->open_count += entry->dismissed_at == 0;
@@ -273,18 +273,19 @@ void ledger_restate(ledger *book, struct entry *entry, struct fault fault)
 
 void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key, bool spare_loaded)
 {
-if (g_tree_nnodes(book->pages[mapping].entries) == 0 || (ancestor_key.length > 0 && is_history(book, mapping)))
-return;
-g_autoptr(GPtrArray) under = g_ptr_array_new();
-for (GTreeNode *node = g_tree_lower_bound(book->pages[mapping].entries, &ancestor_key); node != NULL; node = g_tree_node_next(node)) {
-struct entry *entry = g_tree_node_value(node);
-if (!bytes_equal(ancestor_key, (struct bytes){entry->key.data, MIN(entry->key.length, ancestor_key.length)}))
-break;
-if (!spare_loaded || !entry->loaded)
-g_ptr_array_add(under, entry);
-}
-for (guint i = 0; i < under->len; i++)
-ledger_close(book, under->pdata[i], EXCEPTION_SUPERSEDED);
+    if (g_tree_nnodes(book->pages[mapping].entries) == 0 || (ancestor_key.length > 0 && is_history(book, mapping)))
+        return;
+    g_autoptr(GPtrArray) under = g_ptr_array_new();
+    for (GTreeNode *node = g_tree_lower_bound(book->pages[mapping].entries, &ancestor_key); node != NULL;
+         node = g_tree_node_next(node)) {
+        struct entry *entry = g_tree_node_value(node);
+        if (!bytes_equal(ancestor_key, (struct bytes){entry->key.data, MIN(entry->key.length, ancestor_key.length)}))
+            break;
+        if (!spare_loaded || !entry->loaded)
+            g_ptr_array_add(under, entry);
+    }
+    for (guint i = 0; i < under->len; i++)
+        ledger_close(book, under->pdata[i], EXCEPTION_SUPERSEDED);
 }
 
 static gboolean collect_foreign(gpointer key, gpointer value, gpointer found)

@@ -20,7 +20,7 @@ struct entry {
     struct buffer stale_key;
     int64_t dismissed_at;
     bool foreign;
-bool loaded; /* it came from a load, so it is later than any change that the load's copy covers */
+    bool loaded; /* it came from a load, so it is later than any change that the load's copy covers */
 };
 
 struct ledger_hooks {

@@ -11,12 +11,12 @@
 static bool recycle(session *work, struct entry *entry, const struct diverted *diverted, bool singly, struct error *err)
 {
     int64_t state = work->point.tallies[entry->mapping].spill.state;
-if (state == STATE_SPILLING || state == STATE_PARKED) {
-if (worth_reporting(++work->still_open))
-log_warning("exception %s stays open: its mapping is %s", entry->id, mapping_state_name(state));
-return true;
-}
-struct lane_input input = {.message = &diverted->change,
+    if (state == STATE_SPILLING || state == STATE_PARKED) {
+        if (worth_reporting(++work->still_open))
+            log_warning("exception %s stays open: its mapping is %s", entry->id, mapping_state_name(state));
+        return true;
+    }
+    struct lane_input input = {.message = &diverted->change,
                                .partition = work->owner->partition,
                                .place = {diverted->exception.exception.commit_offset, diverted->change.change.ordinal},
                                .unsure = true,

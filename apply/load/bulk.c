@@ -55,8 +55,9 @@ bulk *bulk_new(const struct refill_request *request, struct target *handle, stru
         ready = ready && lane_init(&load->lanes[i], request->settings->mappings[request->mappings[i]],
                                    request->settings->target, err);
         load->tables[i] = &load->lanes[i].table;
-enum table_state state;
-ready = ready && (load->lanes[i].mapping->address_unknown || handle->ops->open_table(handle, load->tables[i], true, &state, err));
+        enum table_state state;
+        ready = ready && (load->lanes[i].mapping->address_unknown ||
+                          handle->ops->open_table(handle, load->tables[i], true, &state, err));
     }
     for (size_t i = 0; i < G_N_ELEMENTS(load->chunks); i++)
         load->chunks[i] =

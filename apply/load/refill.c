@@ -160,16 +160,16 @@ static bool start_over(refill *cutover, struct share *share, struct error *err)
         g_clear_pointer(&tally->needs_load, g_free);
         g_strlcpy(tally->load_id, request->id, sizeof tally->load_id);
         tally->loaded_at = g_get_real_time();
-tally->spill.needs_basis = false;
-tally->spill.reloaded = !tally_is_live(tally);
-if (tally->leader == request->mappings[i])
-tally->spill.keeps_discarded |= request->as_of != 0;
+        tally->spill.needs_basis = false;
+        tally->spill.reloaded = !tally_is_live(tally);
+        if (tally->leader == request->mappings[i])
+            tally->spill.keeps_discarded |= request->as_of != 0;
         tally->pressure = 0;
         tally->window = (struct window){0};
         share->before[i] = *tally;
         work->wanted[request->mappings[i]] = true;
         ledger_sweep(work->ledger, request->mappings[i], (struct bytes){0}, false);
-}
+    }
     return session_clear_the_way(work, err);
 }
 

@@ -22,7 +22,7 @@ bool session_batch_reaches(const session *work, int quarters)
     return work->filled.changes * 4 >=
                search_batch_limit(work->search, work->place.commit_offset, BATCH_CHANGES) * quarters ||
            batch_size(work->filling) * 4 >= share_of(work, BATCH_BYTES) * (size_t)quarters ||
-work->outgoing.length * 4 >= OUTGOING_BYTES * (size_t)quarters;
+           work->outgoing.length * 4 >= OUTGOING_BYTES * (size_t)quarters;
 }
 
 bool session_await(session *work, struct error *err)
@@ -49,12 +49,12 @@ static bool fetch_chunk(void *context, struct bytes unit, int64_t chunk, struct 
 
 struct assembler_hooks session_assembler_hooks(session *work)
 {
-return (struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk};
+    return (struct assembler_hooks){work, deliver_change, fetch_chunk, store_chunk};
 }
 
 bool session_holds_too_much(const session *work, const assembler *units)
 {
-return assembler_size(units) >= share_of(work, OPEN_UNIT_BYTES);
+    return assembler_size(units) >= share_of(work, OPEN_UNIT_BYTES);
 }
 
 static bool submit(session *work, bool commits, struct error *err)
@@ -93,7 +93,7 @@ bool session_write_part(session *work, struct error *err)
 void session_note_change(session *work)
 {
     work->noted = work->delivered;
-if (work->filled.changes++ == 0)
+    if (work->filled.changes++ == 0)
         work->filled.first = work->place;
     work->filled.last_offset = work->place.commit_offset;
 }
@@ -116,7 +116,8 @@ enum refusal session_try_batch(session *work, struct error *err)
 
 static bool has_rows(const session *work)
 {
-    return work->filled.changes > 0 || work->part_written || !batch_is_empty(work->filling) || work->outgoing.length > 0;
+    return work->filled.changes > 0 || work->part_written || !batch_is_empty(work->filling) ||
+           work->outgoing.length > 0;
 }
 
 static bool has_news(const session *work)
@@ -131,46 +132,47 @@ bool session_is_busy(session *work)
 
 bool session_commit(session *work, struct error *err)
 {
-return !has_news(work) || submit(work, true, err);
+    return !has_news(work) || submit(work, true, err);
 }
 
 bool session_finish(session *work, struct error *err)
 {
-return session_commit(work, err) && session_await(work, err);
+    return session_commit(work, err) && session_await(work, err);
 }
 
 bool session_begin_unit(session *work, int64_t offset, struct error *err)
 {
-/* All that came before the unit at fault is committed first. */
-if (work->search->single.changes > 0 && offset == work->search->single.first.commit_offset && !session_finish(work, err))
-return false;
-work->place = (struct place){offset, 0};
-if (g_hash_table_size(work->restored) > 0)
-g_hash_table_remove_all(work->restored);
-return true;
+    /* All that came before the unit at fault is committed first. */
+    if (work->search->single.changes > 0 && offset == work->search->single.first.commit_offset &&
+        !session_finish(work, err))
+        return false;
+    work->place = (struct place){offset, 0};
+    if (g_hash_table_size(work->restored) > 0)
+        g_hash_table_remove_all(work->restored);
+    return true;
 }
 
 bool session_end_unit(session *work, struct error *err)
 {
-if (search_covers_offset(work->search, work->place.commit_offset) && has_rows(work))
-return session_finish(work, err);
-return !(session_batch_reaches(work, 4) || session_holds_too_much(work, work->units)) || session_commit(work, err);
+    if (search_covers_offset(work->search, work->place.commit_offset) && has_rows(work))
+        return session_finish(work, err);
+    return !(session_batch_reaches(work, 4) || session_holds_too_much(work, work->units)) || session_commit(work, err);
 }
 
 bool session_tend(session *work, bool starved, struct error *err)
 {
-int64_t now = g_get_monotonic_time();
-if (!writer_is_idle(work->writer))
-return true;
-if (has_news(work) && (starved || has_rows(work) || now - work->submitted_at >= CHECKPOINT_INTERVAL))
-return submit(work, true, err);
-if (!session_await(work, err))
-return false;
-/* With nothing to write, it must look for an operator's order or a successor. */
-if (now - MAX(work->submitted_at, work->checked_at) < CHECK_INTERVAL)
-return true;
-work->checked_at = now;
-return state_check(work->target, work->owner, err);
+    int64_t now = g_get_monotonic_time();
+    if (!writer_is_idle(work->writer))
+        return true;
+    if (has_news(work) && (starved || has_rows(work) || now - work->submitted_at >= CHECKPOINT_INTERVAL))
+        return submit(work, true, err);
+    if (!session_await(work, err))
+        return false;
+    /* With nothing to write, it must look for an operator's order or a successor. */
+    if (now - MAX(work->submitted_at, work->checked_at) < CHECK_INTERVAL)
+        return true;
+    work->checked_at = now;
+    return state_check(work->target, work->owner, err);
 }
 
 bool session_leave(session *work, struct error *err)
@@ -184,4 +186,3 @@ struct stretch session_suspects(const session *work)
                ? work->suspects
                : (struct stretch){.first = work->place, .last_offset = work->place.commit_offset, .changes = 1};
 }
-

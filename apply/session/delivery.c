@@ -11,7 +11,8 @@ static enum refusal add_rows(session *work, size_t mapping, const struct effect 
 {
     struct tally *tally = &work->point.tallies[mapping];
     /* A table that is known to be incomplete, or was out of our hands, has conflicts as a matter of course. */
-    bool lenient = work->lanes[mapping].mapping->on_conflict == ON_CONFLICT_UPSERT || tally->needs_load != NULL || tally->spill.state == STATE_CATCHING_UP;
+    bool lenient = work->lanes[mapping].mapping->on_conflict == ON_CONFLICT_UPSERT || tally->needs_load != NULL ||
+                   tally->spill.state == STATE_CATCHING_UP;
     if (singly && !session_clear_the_way(work, err))
         return REFUSAL_FAILURE;
     for (size_t i = 0; i < effect->row_count; i++) {
@@ -149,12 +150,13 @@ static bool restore(session *work, size_t mapping, const struct ended_change *en
     return refusal != REFUSAL_FAILURE && spoil_by_rollback(work, mapping, ended, err);
 }
 
-static bool deliver_to_own(session *work, size_t mapping, const struct ended_change *ended, enum window_verdict verdict, struct error *err)
+static bool deliver_to_own(session *work, size_t mapping, const struct ended_change *ended, enum window_verdict verdict,
+                           struct error *err)
 {
-int64_t *counts = work->point.tallies[mapping].counts;
+    int64_t *counts = work->point.tallies[mapping].counts;
     counts[COUNT_ROLLED_BACK] += (ended->fate == FATE_ROLLED_BACK) - ended->revived;
-    counts[COUNT_SUPERSEDED] += ended->fate == FATE_SUPERSEDED || ended->fate == FATE_TANGLED ;
-counts[COUNT_DISCARDED] += ended->fate == FATE_COMMITTED && verdict == WINDOW_BEFORE;
+    counts[COUNT_SUPERSEDED] += ended->fate == FATE_SUPERSEDED || ended->fate == FATE_TANGLED;
+    counts[COUNT_DISCARDED] += ended->fate == FATE_COMMITTED && verdict == WINDOW_BEFORE;
     if (verdict == WINDOW_BEFORE)
         return true;
     switch (ended->fate) {
@@ -176,16 +178,17 @@ static bool sweep(session *work, const struct stop *stop, const struct ended_cha
     struct effect effect;
     struct lane_input input = {.message = &ended->message, .partition = work->owner->partition, .place = work->place};
     ledger_sweep(work->ledger, stop->mapping, ended->message.change.key, false);
-/* No row can lie under a key that is not valid. Whether that stops the engine is for the parent's own mapping. */
+    /* No row can lie under a key that is not valid. Whether that stops the engine is for the parent's own mapping. */
     if (!lane_translate_sweep(&work->lanes[stop->mapping], stop->level, &input, &effect, err))
         return true;
     return add_rows(work, stop->mapping, &effect, goes_singly(work), err) == REFUSAL_NONE ||
            add_place(work, stop->mapping, &ended->message, err);
 }
 
-static bool deliver_to_descendant(session *work, const struct stop *stop, const struct ended_change *ended, enum window_verdict verdict, struct error *err)
+static bool deliver_to_descendant(session *work, const struct stop *stop, const struct ended_change *ended,
+                                  enum window_verdict verdict, struct error *err)
 {
-const struct mapping *mapping = work->lanes[stop->mapping].mapping;
+    const struct mapping *mapping = work->lanes[stop->mapping].mapping;
     if (verdict == WINDOW_BEFORE || ended->fate == FATE_SUPERSEDED)
         return true;
     if (ended->fate == FATE_COMMITTED)
@@ -204,45 +207,49 @@ static bool make_room(session *work, struct error *err)
            (!shutdown_requested() || error_set(err, ERROR_OUTAGE, "stopped in the middle of a large unit"));
 }
 
-static bool deliver_to_table(session *work, const struct stop *stop, const struct ended_change *ended, struct error *err)
+static bool deliver_to_table(session *work, const struct stop *stop, const struct ended_change *ended,
+                             struct error *err)
 {
-struct tally *tally = &work->point.tallies[stop->mapping];
-enum window_verdict verdict = window_judge(tally->window, ended, work->marker);
-/* By this a load tells whether it would undo something. */
-tally->last_ended = MAX(tally->last_ended, window_end_of(ended, work->marker));
-if (verdict == WINDOW_BEFORE)
-spill_drop(work, stop, ended);
-if (!goes_singly(work) && work->noted != work->delivered)
-session_note_change(work);
-return stop->own ? deliver_to_own(work, stop->mapping, ended, verdict, err) : deliver_to_descendant(work, stop, ended, verdict, err);
+    struct tally *tally = &work->point.tallies[stop->mapping];
+    enum window_verdict verdict = window_judge(tally->window, ended, work->marker);
+    /* By this a load tells whether it would undo something. */
+    tally->last_ended = MAX(tally->last_ended, window_end_of(ended, work->marker));
+    if (verdict == WINDOW_BEFORE)
+        spill_drop(work, stop, ended);
+    if (!goes_singly(work) && work->noted != work->delivered)
+        session_note_change(work);
+    return stop->own ? deliver_to_own(work, stop->mapping, ended, verdict, err)
+                     : deliver_to_descendant(work, stop, ended, verdict, err);
 }
 
-static bool deliver_from_spill(session *work, const struct stop *stop, const struct ended_change *ended, struct error *err)
+static bool deliver_from_spill(session *work, const struct stop *stop, const struct ended_change *ended,
+                               struct error *err)
 {
-struct tally *tally = &work->point.tallies[stop->mapping];
-const struct spill *spill = &work->point.tallies[tally->leader].spill;
-if (work->place.commit_offset < spill->discard_before && !spill->keeps_discarded) {
-spill_drop(work, stop, ended);
-return true;
-}
-tally->counts[spill_counts_as(spill, ended->fate, work->place.commit_offset)] -= stop->own;
-return deliver_to_table(work, stop, ended, err);
+    struct tally *tally = &work->point.tallies[stop->mapping];
+    const struct spill *spill = &work->point.tallies[tally->leader].spill;
+    if (work->place.commit_offset < spill->discard_before && !spill->keeps_discarded) {
+        spill_drop(work, stop, ended);
+        return true;
+    }
+    tally->counts[spill_counts_as(spill, ended->fate, work->place.commit_offset)] -= stop->own;
+    return deliver_to_table(work, stop, ended, err);
 }
 
 static bool deliver_to(session *work, const struct stop *stop, const struct ended_change *ended, struct error *err)
 {
-const struct tally *tally = &work->point.tallies[stop->mapping];
-if (work->unspilling != NO_MAPPING)
-return tally->leader != work->unspilling || deliver_from_spill(work, stop, ended, err);
-if (work->wanted != NULL) {
-/* A load's replay leaves to the spill what is in it. */
-bool in_spill = !tally_is_live(tally) && tally->spill.state != STATE_PARKED && work->place.commit_offset >= work->point.tallies[tally->leader].spill.began_at;
-return !work->wanted[stop->mapping] || in_spill || deliver_to_table(work, stop, ended, err);
-}
-if (tally_is_live(tally))
-return deliver_to_table(work, stop, ended, err);
-spill_take(work, stop, ended);
-return true;
+    const struct tally *tally = &work->point.tallies[stop->mapping];
+    if (work->unspilling != NO_MAPPING)
+        return tally->leader != work->unspilling || deliver_from_spill(work, stop, ended, err);
+    if (work->wanted != NULL) {
+        /* A load's replay leaves to the spill what is in it. */
+        bool in_spill = !tally_is_live(tally) && tally->spill.state != STATE_PARKED &&
+                        work->place.commit_offset >= work->point.tallies[tally->leader].spill.began_at;
+        return !work->wanted[stop->mapping] || in_spill || deliver_to_table(work, stop, ended, err);
+    }
+    if (tally_is_live(tally))
+        return deliver_to_table(work, stop, ended, err);
+    spill_take(work, stop, ended);
+    return true;
 }
 
 bool deliver_change(void *context, const struct ended_change *change, struct error *err)
@@ -253,20 +260,21 @@ bool deliver_change(void *context, const struct ended_change *change, struct err
     if (route == NULL || !bytes_equal(route->source, change->message.change.source))
         route = work->last_route = g_hash_table_lookup(work->routes, &change->message.change.source);
     if (route == NULL || (route->own->len == 0 && !removes)) {
-        work->point.unmapped += change->fate == FATE_COMMITTED && work->wanted == NULL && work->unspilling == NO_MAPPING;
+        work->point.unmapped +=
+            change->fate == FATE_COMMITTED && work->wanted == NULL && work->unspilling == NO_MAPPING;
         return true;
     }
     work->place.ordinal = change->message.change.ordinal;
     if (!make_room(work, err))
         return false;
     work->delivered++;
-for (guint i = removes ? route->descendants->len : 0; i-- > 0;) {
-if (!deliver_to(work, &g_array_index(route->descendants, struct stop, i), change, err))
-return false;
-}
-for (guint i = 0; i < route->own->len; i++) {
-if (!deliver_to(work, &g_array_index(route->own, struct stop, i), change, err))
-return false;
-}
-return true;
+    for (guint i = removes ? route->descendants->len : 0; i-- > 0;) {
+        if (!deliver_to(work, &g_array_index(route->descendants, struct stop, i), change, err))
+            return false;
+    }
+    for (guint i = 0; i < route->own->len; i++) {
+        if (!deliver_to(work, &g_array_index(route->own, struct stop, i), change, err))
+            return false;
+    }
+    return true;
 }

@@ -49,14 +49,14 @@ bool take_gap(session *work, const struct note *note, struct error *err)
         tally->complete_from = MAX(tally->complete_from, note->order_time);
         int64_t copied_at = tally->window.as_of != 0 || taken_up == NULL ? tally->window.as_of : tally->loaded_at;
         if (copied_at != 0 && copied_at >= note->order_time)
-continue;
-if (taken_up != NULL && (tally->spill.state == STATE_ACTIVE || tally->spill.state == STATE_SPILLING)) {
-if (tally->spill.state == STATE_ACTIVE)
-log_warning("mapping \"%s\" is spilling until it is loaded and activated: %s", work->names[i], what);
-spill_for_lack_of_rows(&work->point, work->settings->mappings, i);
-} else if (!session_needs_load(work, i, what, err)) {
-return false;
-}
+            continue;
+        if (taken_up != NULL && (tally->spill.state == STATE_ACTIVE || tally->spill.state == STATE_SPILLING)) {
+            if (tally->spill.state == STATE_ACTIVE)
+                log_warning("mapping \"%s\" is spilling until it is loaded and activated: %s", work->names[i], what);
+            spill_for_lack_of_rows(&work->point, work->settings->mappings, i);
+        } else if (!session_needs_load(work, i, what, err)) {
+            return false;
+        }
     }
     return true;
 }

@@ -7,8 +7,8 @@ static bool assemble(session *work, assembler *units, const struct message *mess
                      struct error *err)
 {
     work->message = record->value;
-work->marker = message;
-return assembler_add(units, message, record->value, record->offset, err);
+    work->marker = message;
+    return assembler_add(units, message, record->value, record->offset, err);
 }
 
 static bool take_message(session *work, const struct message *message, const struct queue_record *record,
@@ -43,8 +43,8 @@ static bool replay_message(void *context, const struct message *message, const s
     const struct replaying *replaying = context;
     session *work = replaying->work;
     if (!session_begin_unit(work, record->offset, err) || !assemble(work, replaying->units, message, record, err))
-return false;
-if (!session_holds_too_much(work, replaying->units))
+        return false;
+    if (!session_holds_too_much(work, replaying->units))
         return true;
     assembler_save(replaying->units, 0);
     return session_write_part(work, err);
@@ -54,8 +54,7 @@ bool session_replay(session *work, const struct replay_range *range, struct erro
 {
     /* No pipeline has a slash in its name, so these units stay apart from those that the engine has open. */
     g_autofree char *name = g_strconcat(work->owner->pipeline, "/replay", NULL);
-    g_autoptr(assembler) units =
-        assembler_new(session_assembler_hooks(work));
+    g_autoptr(assembler) units = assembler_new(session_assembler_hooks(work));
     struct state_owner aside = {.pipeline = name, .partition = work->owner->partition};
     work->unit_owner = &aside;
     bool replayed = replay_units(range, replay_message, &(struct replaying){work, units}, err);
@@ -67,35 +66,39 @@ bool session_replay(session *work, const struct replay_range *range, struct erro
 /* The order time that a message shows capture to have reached, or 0. */
 static int64_t time_reached(const struct message *message)
 {
-if (message->kind == MESSAGE_CHANGE || message->kind == MESSAGE_EXCEPTION || !bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE)))
-return 0;
-return message->kind == MESSAGE_MARKER ? message->marker.order_time : message->note.order_time;
+    if (message->kind == MESSAGE_CHANGE || message->kind == MESSAGE_EXCEPTION ||
+        !bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE)))
+        return 0;
+    return message->kind == MESSAGE_MARKER ? message->marker.order_time : message->note.order_time;
 }
 
 static bool take_record(session *work, const struct queue_record *record, struct error *err)
 {
-struct checkpoint *point = &work->point;
-struct message message;
-enum stream_verdict verdict = stream_admit(&point->cursor, record->offset, record->value, &message, err);
-if (verdict == STREAM_FAILED)
-return false;
-if (verdict == STREAM_ACCEPT) {
-point->order_time = MAX(point->order_time, time_reached(&message));
-/* A unit that commits at the very time is still applied. */
-if (work->draining)
-spill_end_draining(point, record->offset, point->order_time - 1);
-if (!take_message(work, &message, record, err))
-return false;
-}
-if (work->draining)
-spill_end_draining(point, point->cursor.next_offset, point->order_time);
-return session_end_unit(work, err);
+    struct checkpoint *point = &work->point;
+    struct message message;
+    enum stream_verdict verdict = stream_admit(&point->cursor, record->offset, record->value, &message, err);
+    if (verdict == STREAM_FAILED)
+        return false;
+    if (verdict == STREAM_ACCEPT) {
+        point->order_time = MAX(point->order_time, time_reached(&message));
+        /* A unit that commits at the very time is still applied. */
+        if (work->draining)
+            spill_end_draining(point, record->offset, point->order_time - 1);
+        if (!take_message(work, &message, record, err))
+            return false;
+    }
+    if (work->draining)
+        spill_end_draining(point, point->cursor.next_offset, point->order_time);
+    return session_end_unit(work, err);
 }
 
 bool session_take(session *work, const struct queue_record *record, struct error *err)
 {
-if (!session_begin_unit(work, record->offset, err))
-return false;
-return take_record(work, record, err) || (search_covers_offset(work->search, record->offset) && err->kind != ERROR_OUTAGE &&
-error_add_context(err, "at offset %" PRId64 " of topic \"%s\" partition %d; every unit before it is applied", record->offset, work->settings->topic, work->owner->partition));
+    if (!session_begin_unit(work, record->offset, err))
+        return false;
+    return take_record(work, record, err) ||
+           (search_covers_offset(work->search, record->offset) && err->kind != ERROR_OUTAGE &&
+            error_add_context(err,
+                              "at offset %" PRId64 " of topic \"%s\" partition %d; every unit before it is applied",
+                              record->offset, work->settings->topic, work->owner->partition));
 }

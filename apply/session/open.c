@@ -32,9 +32,9 @@ static bool open_lanes(session *work, struct error *err)
     g_autofree const struct table **tables = g_new(const struct table *, count + OWN_TABLES);
     for (size_t i = 0; i < count; i++) {
         const struct mapping *mapping = work->settings->mappings[i];
-int64_t state = work->point.tallies[i].spill.state;
-bool writes_it = state != STATE_SPILLING && state != STATE_PARKED;
-work->draining |= state == STATE_DRAINING;
+        int64_t state = work->point.tallies[i].spill.state;
+        bool writes_it = state != STATE_SPILLING && state != STATE_PARKED;
+        work->draining |= state == STATE_DRAINING;
         if (!lane_init(&work->lanes[i], mapping, work->settings->target, err) ||
             (!mapping->address_unknown && writes_it && !session_open_table(work, i, err)))
             return false;
@@ -52,8 +52,8 @@ static bool resume(session *work, struct bytes saved, struct error *err)
 {
     const struct apply_settings *settings = work->settings;
     if (!checkpoint_read(&work->point, saved, settings->mappings, settings->mapping_count, err))
-return false;
-work->names = work->point.names;
+        return false;
+    work->names = work->point.names;
     if (work->point.partitions != 0 && work->point.partitions != settings->partitions) {
         error_set(err, ERROR_CONFIG, "the target was written from %d partition(s), but the pipeline now has %d",
                   work->point.partitions, settings->partitions);
@@ -95,7 +95,7 @@ session *session_open(const struct apply_settings *settings, struct target *hand
                       .unit_owner = owner,
                       .restored = g_hash_table_new(NULL, NULL),
                       .spilled_for = g_new0(int64_t, count),
-.unspilling = NO_MAPPING,
+                      .unspilling = NO_MAPPING,
                       .lanes = g_new0(struct lane, count),
                       .table_open = g_new0(bool, count),
                       .routes = apply_routes_new(settings->mappings, count)};
@@ -129,7 +129,7 @@ void session_close(session *work)
     g_free(work->table_open);
     g_free(work->lanes);
     g_free(work->spilled_for);
-catch_up_free(work->catching);
+    catch_up_free(work->catching);
     g_free(work);
 }
 
@@ -150,5 +150,6 @@ size_t session_open_units(const session *work)
 
 bool session_has_proved_well(session *work)
 {
-return writer_committed_offset(work->writer) >= 0 || (work->checked_at != 0 && work->point.cursor.next_offset == work->resumed_at);
+    return writer_committed_offset(work->writer) >= 0 ||
+           (work->checked_at != 0 && work->point.cursor.next_offset == work->resumed_at);
 }

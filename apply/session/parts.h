@@ -2,12 +2,12 @@
  * delivery.c decides what a change does, and commits.c when to write. exceptions/ has what becomes of a change that
  * cannot be applied, and spill/ of one whose mapping is not active. */
 #pragma once
-#include "apply/units/assembler.h"
 #include "apply/exceptions/ledger.h"
 #include "apply/load/replay.h"
 #include "apply/outlet.h"
-#include "apply/session/routes.h"
 #include "apply/session.h"
+#include "apply/session/routes.h"
+#include "apply/units/assembler.h"
 #include "apply/writer.h"
 
 #define NO_MAPPING SIZE_MAX
@@ -47,17 +47,17 @@ struct session {
 
     ledger *ledger;
     struct buffer outgoing; /* exceptions and spill entries not yet handed to the writer */
-    int64_t still_open;       /* recycled changes that were refused again */
-    GHashTable *awaited;      /* a foreign commit, to the exception messages that wait for it; may be NULL */
-    int64_t commits_read;     /* the uow topic has none of those before this offset */
-    bool checks_at_once;      /* deferred constraints too */
+    int64_t still_open;     /* recycled changes that were refused again */
+    GHashTable *awaited;    /* a foreign commit, to the exception messages that wait for it; may be NULL */
+    int64_t commits_read;   /* the uow topic has none of those before this offset */
+    bool checks_at_once;    /* deferred constraints too */
 
-int64_t delivered, noted; /* counts changes; the last one that the batch has counted */
-int64_t *spilled_for; /* per leader: the last one that went to its spill */
-bool draining; /* some mapping is, or was at the start */
-struct catch_up *catching; /* may be NULL */
-size_t unspilling; /* the leader whose spill the change in hand is from, or NO_MAPPING */
-int64_t durable_entries, caught_up_at, checked_at;
+    int64_t delivered, noted;  /* counts changes; the last one that the batch has counted */
+    int64_t *spilled_for;      /* per leader: the last one that went to its spill */
+    bool draining;             /* some mapping is, or was at the start */
+    struct catch_up *catching; /* may be NULL */
+    size_t unspilling;         /* the leader whose spill the change in hand is from, or NO_MAPPING */
+    int64_t durable_entries, caught_up_at, checked_at;
 };
 
 /* For the assembler. */

@@ -27,10 +27,10 @@ GHashTable *apply_routes_new(struct mapping *const *mappings, size_t mapping_cou
     for (struct stop stop = {0}; stop.mapping < mapping_count; stop.mapping++) {
         const struct mapping *mapping = mappings[stop.mapping];
         stop.own = false;
-for (stop.level = 0; stop.level + 1 < mapping->level_count; stop.level++)
+        for (stop.level = 0; stop.level + 1 < mapping->level_count; stop.level++)
             g_array_append_val(route_of(routes, mapping->levels[stop.level].source)->descendants, stop);
         stop.own = true;
-g_array_append_val(route_of(routes, mapping->source)->own, stop);
+        g_array_append_val(route_of(routes, mapping->source)->own, stop);
     }
     return routes;
 }

@@ -4,7 +4,7 @@
 
 struct stop {
     size_t mapping;
-bool own; /* the mapping is of this very source */
+    bool own;     /* the mapping is of this very source */
     size_t level; /* for a descendant: the source's level among its ancestors */
 };
 

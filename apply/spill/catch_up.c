@@ -34,24 +34,25 @@ void catch_up_free(struct catch_up *catching)
 /* With nothing left in its spill, it must still wait for the changes that were discarded while in the CDC topic. */
 static bool can_go_on(const session *work, const struct spill *spill)
 {
-return spill->applied < spill->written || spill->keeps_discarded || work->point.cursor.next_offset >= spill->discard_before;
+    return spill->applied < spill->written || spill->keeps_discarded ||
+           work->point.cursor.next_offset >= spill->discard_before;
 }
 
 /* The first leader that is catching up and can go on, or -1. */
 static int find_leader(const session *work)
 {
-for (size_t i = 0; i < work->point.mapping_count; i++) {
-const struct tally *tally = &work->point.tallies[i];
-if (tally->spill.state == STATE_CATCHING_UP && tally->leader == i && can_go_on(work, &tally->spill))
-return (int)i;
-}
-return -1;
+    for (size_t i = 0; i < work->point.mapping_count; i++) {
+        const struct tally *tally = &work->point.tallies[i];
+        if (tally->spill.state == STATE_CATCHING_UP && tally->leader == i && can_go_on(work, &tally->spill))
+            return (int)i;
+    }
+    return -1;
 }
 
 static bool report_gap(const session *work, const struct spill *spill, struct error *err)
 {
-    error_set(err, ERROR_DAMAGED, "topic \"%s\" partition %d lacks spilled change %" PRId64 " of %" PRId64, work->catching->topic,
-              work->owner->partition, spill->applied + 1, spill->written);
+    error_set(err, ERROR_DAMAGED, "topic \"%s\" partition %d lacks spilled change %" PRId64 " of %" PRId64,
+              work->catching->topic, work->owner->partition, spill->applied + 1, spill->written);
     return error_set_hint(err, "Park the mapping, discard it, load a new copy, and activate it.");
 }
 
@@ -68,7 +69,8 @@ static bool open_spill(session *work, queue *handle, struct offsets *held, struc
         return false;
     /* Numbers find what is missing, so any offset at or before the next entry will do. */
     if (catching->reader == NULL)
-        catching->reader = queue_reader_open(handle, catching->topic, work->owner->partition, CLAMP(spill->next_offset, held->first, held->end), err);
+        catching->reader = queue_reader_open(handle, catching->topic, work->owner->partition,
+                                             CLAMP(spill->next_offset, held->first, held->end), err);
     return catching->reader != NULL;
 }
 
@@ -78,12 +80,14 @@ static bool peek(session *work, int64_t end, struct message *entry, struct error
     struct catch_up *catching = work->catching;
     const struct spill *spill = &work->point.tallies[catching->leader].spill;
     for (;; catching->holds = false) {
-        enum queue_step step = catching->holds ? QUEUE_RECORD : queue_read_until(catching->reader, end, &catching->record, err);
+        enum queue_step step =
+            catching->holds ? QUEUE_RECORD : queue_read_until(catching->reader, end, &catching->record, err);
         if (step != QUEUE_RECORD)
             return step == QUEUE_NOTHING && report_gap(work, spill, err);
         catching->holds = true;
         if (!message_decode(catching->record.value, entry, err))
-            return error_add_context(err, "at offset %" PRId64 " of topic \"%s\"", catching->record.offset, catching->topic);
+            return error_add_context(err, "at offset %" PRId64 " of topic \"%s\"", catching->record.offset,
+                                     catching->topic);
         if (entry->kind == MESSAGE_SPILLED && entry->epoch == spill->generation && entry->sequence > spill->applied)
             return entry->sequence == spill->applied + 1 || report_gap(work, spill, err);
     }
@@ -93,7 +97,8 @@ static bool take_entry(session *work, const struct spilled *entry, struct error 
 {
     struct catch_up *catching = work->catching;
     struct spill *spill = &work->point.tallies[catching->leader].spill;
-    struct ended_change ended = {.encoded = entry->change, .fate = (enum fate)MIN(entry->fate, FATE_MISJUDGED), .unsure = entry->unsure};
+    struct ended_change ended = {
+        .encoded = entry->change, .fate = (enum fate)MIN(entry->fate, FATE_MISJUDGED), .unsure = entry->unsure};
     struct message marker;
     if (!message_decode(entry->change, &ended.message, err) || !message_decode(entry->marker, &marker, err) ||
         ended.message.kind != MESSAGE_CHANGE || marker.kind != MESSAGE_MARKER)
@@ -104,7 +109,7 @@ static bool take_entry(session *work, const struct spilled *entry, struct error 
     bool delivered = deliver_change(work, &ended, err);
     work->unspilling = NO_MAPPING;
     spill->applied++;
-spill->began_at = entry->marker_offset + 1;
+    spill->began_at = entry->marker_offset + 1;
     spill->next_offset = catching->record.offset + 1;
     spill->oldest_at = catching->record.time;
     catching->holds = false;
@@ -156,13 +161,15 @@ static bool take_turn(session *work, queue *handle, struct error *err)
         return false;
     work->durable_entries = spill->written;
     if (!session_commit(work, err) ||
-        (spill->applied < spill->written && !(open_spill(work, handle, &held, err) && take_slice(work, spill->written, held.end, err))))
+        (spill->applied < spill->written &&
+         !(open_spill(work, handle, &held, err) && take_slice(work, spill->written, held.end, err))))
         return false;
     if (spill->applied < spill->written)
-return session_commit(work, err) && (g_get_monotonic_time() - catching->trimmed_at < TRIM_INTERVAL || trim(work, handle, spill->next_offset, err));
-int64_t end = spill->next_offset;
+        return session_commit(work, err) && (g_get_monotonic_time() - catching->trimmed_at < TRIM_INTERVAL ||
+                                             trim(work, handle, spill->next_offset, err));
+    int64_t end = spill->next_offset;
     if (can_go_on(work, spill))
-spill_end(&work->point, catching->leader);
+        spill_end(&work->point, catching->leader);
     work->submitted_offset = -1;
     bool trimmed = trim(work, handle, end, err);
     g_clear_pointer(&work->catching, catch_up_free);

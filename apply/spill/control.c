@@ -7,7 +7,8 @@
 #include "base/outage.h"
 #include "base/shutdown.h"
 
-/* An engine notices an order within its poll. After this long with no sign of one, a drain applies the backlog itself. */
+/* An engine notices an order within its poll. After this long with no sign of one, a drain applies the backlog itself.
+ */
 #define ENGINE_SILENCE (1500 * MILLISECOND)
 #define DRAIN_POLL (50 * MILLISECOND)
 
@@ -43,7 +44,8 @@ static bool topic_end(const struct control *control, const char *topic, int part
 }
 
 /* A table that had rows must be there, and fit, before a catch-up relies on it. */
-static bool check_tables(const struct control *control, struct target *database, const struct checkpoint *point, struct error *err)
+static bool check_tables(const struct control *control, struct target *database, const struct checkpoint *point,
+                         struct error *err)
 {
     const struct apply_settings *settings = control->settings;
     bool sound = true;
@@ -53,7 +55,8 @@ static bool check_tables(const struct control *control, struct target *database,
             continue;
         struct lane lane;
         enum table_state state = TABLE_EXISTED;
-        sound = lane_init(&lane, settings->mappings[i], settings->target, err) && database->ops->open_table(database, &lane.table, false, &state, err);
+        sound = lane_init(&lane, settings->mappings[i], settings->target, err) &&
+                database->ops->open_table(database, &lane.table, false, &state, err);
         lane_clear(&lane);
         if (sound && state == TABLE_MISSING && tally_has_rows(tally)) {
             error_set(err, ERROR_CONFIG, "cannot activate mapping \"%s\": its table is missing", point->names[i]);
@@ -73,7 +76,8 @@ static bool order_partition(struct control *control, struct target *database, in
         !topic_end(control, control->topic, partition, &control->order.spill_end, err))
         return false;
     g_autofree char *writer = state_interrupt(database, &owner, &saved, err);
-    if (writer == NULL || !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err) ||
+    if (writer == NULL ||
+        !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err) ||
         (control->order.verb == VERB_ACTIVATE && !check_tables(control, database, &point, err)) ||
         !spill_obey(&point, settings->mappings, &control->order, err))
         return false;
@@ -110,7 +114,8 @@ struct sighting {
     int64_t state, next_offset, order_time;
 };
 
-static bool look(const struct control *control, struct target *database, int partition, struct sighting *seen, struct error *err)
+static bool look(const struct control *control, struct target *database, int partition, struct sighting *seen,
+                 struct error *err)
 {
     const struct apply_settings *settings = control->settings;
     g_auto(buffer) saved = {0};
@@ -118,7 +123,8 @@ static bool look(const struct control *control, struct target *database, int par
     if (!state_read_checkpoint(database, settings->pipeline, partition, &saved, err) ||
         !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err))
         return false;
-    *seen = (struct sighting){point.tallies[control->order.mapping].spill.state, point.cursor.next_offset, point.order_time};
+    *seen = (struct sighting){point.tallies[control->order.mapping].spill.state, point.cursor.next_offset,
+                              point.order_time};
     return true;
 }
 
@@ -185,9 +191,11 @@ static bool trim_all(const struct control *control, struct error *err)
     return true;
 }
 
-bool spill_control(const struct apply_settings *settings, enum spill_verb verb, size_t mapping, int64_t time, struct error *err)
+bool spill_control(const struct apply_settings *settings, enum spill_verb verb, size_t mapping, int64_t time,
+                   struct error *err)
 {
-    g_autoptr(queue) handle = queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
+    g_autoptr(queue) handle =
+        queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
     g_autofree char *topic = spill_topic_name(settings, mapping);
     struct control control = {settings, handle, topic, {.verb = verb, .mapping = mapping, .time = time}};
     if (handle == NULL || !give_order(&control, err))

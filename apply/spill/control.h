@@ -11,4 +11,5 @@ void spill_trim(queue *handle, const char *topic, int partition, int64_t offset)
 
 /* `time` is drain's --until or activate's --from, or 0. A drain returns once every partition is spilling, and applies
  * what is waiting itself if no engine does. If it fails or is interrupted, the mapping is active again. */
-bool spill_control(const struct apply_settings *settings, enum spill_verb verb, size_t mapping, int64_t time, struct error *err);
+bool spill_control(const struct apply_settings *settings, enum spill_verb verb, size_t mapping, int64_t time,
+                   struct error *err);

@@ -15,7 +15,7 @@ void spill_drop(session *work, const struct stop *stop, const struct ended_chang
     /* An exception that this change comes after must not be recycled over a table that was rebuilt. */
     struct entry *entry = stop->own ? ledger_find(work->ledger, stop->mapping, &ended->message.change) : NULL;
     if (entry != NULL && !entry->loaded)
-ledger_close(work->ledger, entry, EXCEPTION_SUPERSEDED);
+        ledger_close(work->ledger, entry, EXCEPTION_SUPERSEDED);
     if (!stop->own)
         ledger_sweep(work->ledger, stop->mapping, ended->message.change.key, true);
 }

@@ -18,12 +18,12 @@ bool mapping_depends_on(const struct mapping *dependent, const struct mapping *a
 }
 
 #define for_family(member, point, head)                                                                                \
-    for (struct tally *member = (point)->tallies; member < (point)->tallies + (point)->mapping_count; member++)         \
+    for (struct tally *member = (point)->tallies; member < (point)->tallies + (point)->mapping_count; member++)        \
         if (member->leader == (head))
 
 static void set_state(struct checkpoint *point, size_t leader, enum mapping_state state)
 {
-    for_family(member, point, leader)
+    for_family (member, point, leader)
         member->spill.state = state;
 }
 
@@ -54,7 +54,7 @@ void spill_for_lack_of_rows(struct checkpoint *point, struct mapping *const *map
 
 void spill_end(struct checkpoint *point, size_t leader)
 {
-    for_family(member, point, leader) {
+    for_family (member, point, leader) {
         member->spill = (struct spill){0};
         member->leader = (size_t)(member - point->tallies);
     }
@@ -70,9 +70,11 @@ void spill_end_draining(struct checkpoint *point, int64_t offset, int64_t time)
     }
 }
 
-static bool refuse_in_state(const struct checkpoint *point, size_t mapping, const char *verb, const char *advice, struct error *err)
+static bool refuse_in_state(const struct checkpoint *point, size_t mapping, const char *verb, const char *advice,
+                            struct error *err)
 {
-    error_set(err, ERROR_CONFIG, "cannot %s mapping \"%s\": it is %s", verb, point->names[mapping], mapping_state_name(point->tallies[mapping].spill.state));
+    error_set(err, ERROR_CONFIG, "cannot %s mapping \"%s\": it is %s", verb, point->names[mapping],
+              mapping_state_name(point->tallies[mapping].spill.state));
     return error_set_hint(err, "%s", advice);
 }
 
@@ -84,8 +86,8 @@ static bool gather_family(struct checkpoint *point, struct mapping *const *mappi
         if (!mapping_depends_on(mappings[i], mappings[leader]) || tally->leader == leader)
             continue;
         if (tally->spill.state != STATE_ACTIVE) {
-            error_set(err, ERROR_CONFIG, "mapping \"%s\" would move with \"%s\", but it is %s by itself", point->names[i],
-                      point->names[leader], mapping_state_name(tally->spill.state));
+            error_set(err, ERROR_CONFIG, "mapping \"%s\" would move with \"%s\", but it is %s by itself",
+                      point->names[i], point->names[leader], mapping_state_name(tally->spill.state));
             return error_set_hint(err, "Activate it first.");
         }
         tally->leader = leader;
@@ -97,9 +99,11 @@ static bool drain(struct checkpoint *point, const struct spill_order *order, str
 {
     struct spill *spill = &point->tallies[order->mapping].spill;
     if (spill->state == STATE_SPILLING || spill->state == STATE_PARKED)
-        return refuse_in_state(point, order->mapping, "drain", "Its table is left alone already. Activate it when the table is ready.", err);
+        return refuse_in_state(point, order->mapping, "drain",
+                               "Its table is left alone already. Activate it when the table is ready.", err);
     if (spill->state == STATE_CATCHING_UP)
-        return refuse_in_state(point, order->mapping, "drain", "Let apply finish the catch-up first, or use discard or park.", err);
+        return refuse_in_state(point, order->mapping, "drain",
+                               "Let apply finish the catch-up first, or use discard or park.", err);
     spill->drain_time = order->time;
     spill->drain_offset = order->cdc_end;
     spill->generation = order->now;
@@ -112,7 +116,7 @@ static bool drain(struct checkpoint *point, const struct spill_order *order, str
 /* What is in the spill will not be applied after all. */
 static void write_off(struct checkpoint *point, size_t leader, enum count as)
 {
-    for_family(member, point, leader) {
+    for_family (member, point, leader) {
         member->counts[as] += member->counts[COUNT_SPILLED];
         member->counts[COUNT_SPILLED] = 0;
         member->spill.needs_basis = true;
@@ -139,8 +143,9 @@ static bool park(struct checkpoint *point, const struct spill_order *order, stru
 {
     struct spill *spill = &point->tallies[order->mapping].spill;
     if (spill->state == STATE_PARKED)
-        return refuse_in_state(point, order->mapping, "park", "To bring it back: discard, load a new copy, and activate.", err);
-    for_family(member, point, order->mapping) {
+        return refuse_in_state(point, order->mapping, "park",
+                               "To bring it back: discard, load a new copy, and activate.", err);
+    for_family (member, point, order->mapping) {
         if (spill->written > spill->applied)
             member->last_ended = MAX(member->last_ended, point->last_marker_time);
     }
@@ -160,9 +165,11 @@ static bool check_basis(const struct tally *tally, const char *name, int64_t fro
     bool has_the_rest = !tally->spill.needs_basis && (!tally->spill.reloaded || tally->window.as_of != 0);
     if (from == 0 || has_the_rest || (from > tally->last_ended && from >= tally->complete_from))
         return true;
-    error_set(err, ERROR_CONFIG, "mapping \"%s\" cannot be activated from %s: its changes up to %s are not in the spill", name,
+    error_set(err, ERROR_CONFIG,
+              "mapping \"%s\" cannot be activated from %s: its changes up to %s are not in the spill", name,
               time_format(from).text, time_format(MAX(tally->last_ended, tally->complete_from)).text);
-    return error_set_hint(err, "Discard it, take a new copy, load that, and activate from a time just before the copy.");
+    return error_set_hint(err,
+                          "Discard it, take a new copy, load that, and activate from a time just before the copy.");
 }
 
 /* The table is right as of `from`. If it was loaded, its copy may have caught any change made before the load. */
@@ -172,15 +179,16 @@ static void start_from(struct tally *tally, int64_t from)
     tally->window.as_of = MAX(tally->window.as_of, from);
     tally->window.until = MAX(until, tally->window.as_of);
     if (tally->window.as_of >= tally->complete_from && tally->spill.needs_basis)
-g_clear_pointer(&tally->needs_load, g_free);
+        g_clear_pointer(&tally->needs_load, g_free);
 }
 
 static bool activate(struct checkpoint *point, const struct spill_order *order, struct error *err)
 {
     struct spill *spill = &point->tallies[order->mapping].spill;
     if (spill->state != STATE_SPILLING && spill->state != STATE_PARKED)
-        return refuse_in_state(point, order->mapping, "activate", "Only a mapping that is spilling or parked can be activated.", err);
-    for_family(member, point, order->mapping) {
+        return refuse_in_state(point, order->mapping, "activate",
+                               "Only a mapping that is spilling or parked can be activated.", err);
+    for_family (member, point, order->mapping) {
         if (!check_basis(member, point->names[member - point->tallies], order->time, err))
             return false;
         if (order->time != 0)
@@ -196,7 +204,8 @@ static bool activate(struct checkpoint *point, const struct spill_order *order, 
     return true;
 }
 
-bool spill_obey(struct checkpoint *point, struct mapping *const *mappings, const struct spill_order *order, struct error *err)
+bool spill_obey(struct checkpoint *point, struct mapping *const *mappings, const struct spill_order *order,
+                struct error *err)
 {
     const struct tally *tally = &point->tallies[order->mapping];
     if (tally->leader != order->mapping) {
@@ -217,5 +226,6 @@ bool spill_obey(struct checkpoint *point, struct mapping *const *mappings, const
         return false;
     if (order->verb == VERB_DISCARD)
         discard(point, order);
-    return order->verb == VERB_DISCARD || (order->verb == VERB_DRAIN ? drain(point, order, err) : park(point, order, err));
+    return order->verb == VERB_DISCARD ||
+           (order->verb == VERB_DRAIN ? drain(point, order, err) : park(point, order, err));
 }

@@ -29,10 +29,10 @@ struct spill {
     int64_t generation;
     int64_t began_at; /* the CDC offset from which commits are in the spill, and not yet applied */
     int64_t written, applied;
-    int64_t next_offset;    /* in the spill topic */
-    int64_t discard_before; /* entries committed before this CDC offset count as discarded */
-    int64_t keeps_discarded; /* a time decides instead which of them are dropped */
-    int64_t oldest_at;       /* when the oldest entry not yet applied was spilled */
+    int64_t next_offset;                 /* in the spill topic */
+    int64_t discard_before;              /* entries committed before this CDC offset count as discarded */
+    int64_t keeps_discarded;             /* a time decides instead which of them are dropped */
+    int64_t oldest_at;                   /* when the oldest entry not yet applied was spilled */
     int64_t catch_up_at, catch_up_depth; /* when the catch-up began, and how much there was */
 };
 
@@ -58,4 +58,5 @@ struct spill_order {
 };
 
 /* Fails with ERROR_CONFIG if the order makes no sense in the present state, or would leave changes unaccounted for. */
-bool spill_obey(struct checkpoint *point, struct mapping *const *mappings, const struct spill_order *order, struct error *err);
+bool spill_obey(struct checkpoint *point, struct mapping *const *mappings, const struct spill_order *order,
+                struct error *err);

@@ -9,8 +9,10 @@ static const struct verb {
     enum spill_verb verb;
     const char *outcome;
 } verbs[] = {
-    {"drain", VERB_DRAIN, "is spilling. Its table has every change up to here, and is left alone until you activate it."},
-    {"discard", VERB_DISCARD, "is spilling, less what was waiting. Its table is left alone until you load and activate it."},
+    {"drain", VERB_DRAIN,
+     "is spilling. Its table has every change up to here, and is left alone until you activate it."},
+    {"discard", VERB_DISCARD,
+     "is spilling, less what was waiting. Its table is left alone until you load and activate it."},
     {"park", VERB_PARK, "is parked. Its changes are dropped and counted."},
     {"activate", VERB_ACTIVATE, "is activated. Apply catches up with its spill; \"ironwake status\" shows how far."},
 };
@@ -35,8 +37,10 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     g_autofree char *from = NULL;
     g_autofree char *until = NULL;
     const GOptionEntry options[] = {
-        {"from", 0, 0, G_OPTION_ARG_FILENAME, &from, "With activate: drop the units committed before this time", "TIME"},
-        {"until", 0, 0, G_OPTION_ARG_FILENAME, &until, "With drain: apply up to this time, and wait for the logs to reach it", "TIME"},
+        {"from", 0, 0, G_OPTION_ARG_FILENAME, &from, "With activate: drop the units committed before this time",
+         "TIME"},
+        {"until", 0, 0, G_OPTION_ARG_FILENAME, &until,
+         "With drain: apply up to this time, and wait for the logs to reach it", "TIME"},
         G_OPTION_ENTRY_NULL,
     };
     g_auto(arguments) parsed = {0};

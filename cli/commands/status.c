@@ -30,16 +30,17 @@ static void print_capture(const json_t *capture)
 
 static void print_spill(const json_t *mapping)
 {
-static const char *const dropped[] = {"discarded", "parked", "skipped"};
-const json_t *spill = json_object_get(mapping, "spill");
-if (json_member_integer(spill, "depth") > 0)
-printf("\n  its spill holds %" PRId64 " change(s), the oldest for %" PRId64 " s", json_member_integer(spill, "depth"), json_member_integer(spill, "age_seconds"));
-if (json_member_integer(spill, "seconds_left") > 0)
-printf("; about %" PRId64 " s to catch up", json_member_integer(spill, "seconds_left"));
-for (size_t i = 0; i < G_N_ELEMENTS(dropped); i++) {
-if (json_member_integer(mapping, dropped[i]) > 0)
-printf("\n  %" PRId64 " change(s) were %s", json_member_integer(mapping, dropped[i]), dropped[i]);
-}
+    static const char *const dropped[] = {"discarded", "parked", "skipped"};
+    const json_t *spill = json_object_get(mapping, "spill");
+    if (json_member_integer(spill, "depth") > 0)
+        printf("\n  its spill holds %" PRId64 " change(s), the oldest for %" PRId64 " s",
+               json_member_integer(spill, "depth"), json_member_integer(spill, "age_seconds"));
+    if (json_member_integer(spill, "seconds_left") > 0)
+        printf("; about %" PRId64 " s to catch up", json_member_integer(spill, "seconds_left"));
+    for (size_t i = 0; i < G_N_ELEMENTS(dropped); i++) {
+        if (json_member_integer(mapping, dropped[i]) > 0)
+            printf("\n  %" PRId64 " change(s) were %s", json_member_integer(mapping, dropped[i]), dropped[i]);
+    }
 }
 
 static void print_mappings(json_t *mappings)
@@ -59,7 +60,7 @@ static void print_mappings(json_t *mappings)
         for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
             printf(" %11" PRId64, json_member_integer(mapping, counts[i]));
         print_spill(mapping);
-if (json_member_integer(mapping, "open_exceptions") > 0)
+        if (json_member_integer(mapping, "open_exceptions") > 0)
             printf("\n  %" PRId64 " exception(s) are open; see \"ironwake exceptions\"",
                    json_member_integer(mapping, "open_exceptions"));
         if (json_is_true(json_object_get(mapping, "needs_load")))

@@ -113,18 +113,18 @@ static bool kafka_offsets(struct queue *base, const char *topic, int partition, 
 
 static bool kafka_trim(struct queue *base, const char *topic, int partition, int64_t offset, struct error *err)
 {
-struct kafka_queue *kafka = (struct kafka_queue *)base;
-g_autoptr(rd_kafka_topic_partition_list_t) before = rd_kafka_topic_partition_list_new(1);
-rd_kafka_topic_partition_list_add(before, topic, partition)->offset = offset;
-rd_kafka_DeleteRecords_t *request = rd_kafka_DeleteRecords_new(before);
-g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
-rd_kafka_DeleteRecords(kafka->consumer, &request, 1, NULL, replies);
-rd_kafka_DeleteRecords_destroy(request);
-g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
-rd_kafka_resp_err_t code = rd_kafka_event_error(reply);
-if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
-code = rd_kafka_DeleteRecords_result_offsets(rd_kafka_event_DeleteRecords_result(reply))->elems[0].err;
-return code == RD_KAFKA_RESP_ERR_NO_ERROR || kafka_fail(kafka, code, err, "trim topic \"%s\"", topic);
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    g_autoptr(rd_kafka_topic_partition_list_t) before = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(before, topic, partition)->offset = offset;
+    rd_kafka_DeleteRecords_t *request = rd_kafka_DeleteRecords_new(before);
+    g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
+    rd_kafka_DeleteRecords(kafka->consumer, &request, 1, NULL, replies);
+    rd_kafka_DeleteRecords_destroy(request);
+    g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
+    rd_kafka_resp_err_t code = rd_kafka_event_error(reply);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
+        code = rd_kafka_DeleteRecords_result_offsets(rd_kafka_event_DeleteRecords_result(reply))->elems[0].err;
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR || kafka_fail(kafka, code, err, "trim topic \"%s\"", topic);
 }
 
 static void collect_commits(struct kafka_queue *kafka, int timeout_ms)
@@ -169,7 +169,7 @@ static const struct queue_ops kafka_ops = {
     .count_partitions = kafka_count_partitions,
     .create_topic = kafka_create_topic,
     .offsets = kafka_offsets,
-.trim = kafka_trim,
+    .trim = kafka_trim,
     .show_progress = kafka_show_progress,
     .writer_start = kafka_writer_start,
     .writer_stop = kafka_writer_stop,

@@ -109,16 +109,17 @@ def test_a_value_is_never_cut_or_rounded_to_fit_a_column(server_bank):
     bank.assert_accounts((1, 155, "ADELAIDE"))
 
 
-def test_a_dropped_table_or_a_late_mapping_is_said_to_need_a_load(bank):
+def test_a_dropped_table_is_said_to_need_a_load_and_a_late_mapping_waits_for_one(bank):
     bank.insert((1, 1), (2, 2))
     bank.run()
     bank.target.query("DROP TABLE accounts")
     bank.mappings["copies"] = bank.mappings["accounts"]
     bank.commit(((1, 1), (1, 5)))
     message = bank.run().stderr
-    assert "its table was missing" in message and "added after changes" in message
+    assert "its table was missing" in message and '"copies" is spilling' in message
     assert all(mapping["needs_load"] for mapping in bank.status()["mappings"].values())
     bank.assert_accounts((1, 5))
+    assert not bank.target.has_table("copies")
 
 
 def test_another_stream_under_the_same_name_is_refused(ironwake, local_backend, tmp_path):

@@ -108,11 +108,11 @@ Test(batch, ends_as_serial_apply_would_and_finds_the_same_conflicts)
             found += (int)plan_conflicts(&plan, i);
         }
         for (size_t i = 0; i < plan.count; i++) {
-struct step second;
-if (plan_second_try(&plan, i, &second))
-run_step(batched, &second);
-}
-bool same_rows = memcmp(serial, batched, sizeof serial) == 0;
+            struct step second;
+            if (plan_second_try(&plan, i, &second))
+                run_step(batched, &second);
+        }
+        bool same_rows = memcmp(serial, batched, sizeof serial) == 0;
         if (!(lenient || conflicts == 0 ? same_rows && found == conflicts : found > 0))
             cr_assert_fail("round %d: %d conflicts, %d found, rows %s", round, conflicts, found,
                            same_rows ? "agree" : "differ");

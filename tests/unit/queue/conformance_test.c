@@ -165,16 +165,18 @@ ON_BOTH(an_offset_past_the_end_is_a_loss_and_never_a_jump)
 
 ON_BOTH(trimming_keeps_the_offsets_and_names_what_a_reader_missed)
 {
-g_autoptr(queue_writer) writer = start_writing(1);
-struct offsets held;
-for (int64_t end = 2; end <= 4; end += 2) {
-write_text(writer, 0, "one");
-write_text(writer, 0, "two");
-assert_ok(queue_flush(writer, &err) && queue_trim(handle, topic, 0, end, &err) && queue_offsets(handle, topic, 0, &held, &err), err);
-cr_assert(held.first == end && held.end == end);
-}
-cr_assert_null(queue_reader_open(handle, topic, 0, 1, &err));
-cr_assert_not_null(strstr(err.cause, "offsets 1 to 3"), "%s", err.cause);
+    g_autoptr(queue_writer) writer = start_writing(1);
+    struct offsets held;
+    for (int64_t end = 2; end <= 4; end += 2) {
+        write_text(writer, 0, "one");
+        write_text(writer, 0, "two");
+        assert_ok(queue_flush(writer, &err) && queue_trim(handle, topic, 0, end, &err) &&
+                      queue_offsets(handle, topic, 0, &held, &err),
+                  err);
+        cr_assert(held.first == end && held.end == end);
+    }
+    cr_assert_null(queue_reader_open(handle, topic, 0, 1, &err));
+    cr_assert_not_null(strstr(err.cause, "offsets 1 to 3"), "%s", err.cause);
 }
 
 Test(kafka_queue, refuses_settings_that_could_lose_changes_under_any_name)

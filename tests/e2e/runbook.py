@@ -1,0 +1,48 @@
+"""Runs the commands of a page in docs/runbooks/, as they stand there."""
+
+import os
+import re
+import subprocess
+
+from harness import BINARY, CHECKED_ENVIRONMENT, PATIENCE_SECONDS, ROOT, SANITIZER_REPORT
+
+
+class Runbook:
+    """The page's shell blocks before its first section, and then those of `section`."""
+
+    def __init__(self, page, bank, section=None):
+        opening, *sections = (ROOT / f"docs/runbooks/{page}.md").read_text().split("\n## ")
+        chosen = [each for each in sections if section is not None and each.startswith(section)]
+        self.blocks = re.findall(r"```sh\n(.*?)```", "".join([opening, *chosen]), flags=re.DOTALL)
+        self.bank = bank
+        if not (link := bank.folder / "bank.yaml").is_symlink():
+            link.symlink_to(bank.path)
+
+    def start(self, **variables):
+        path = f"{BINARY.parent}{os.pathsep}{os.environ['PATH']}"
+        return subprocess.Popen(
+            ["bash", "-euc", self.blocks.pop(0)],
+            cwd=self.bank.folder,
+            env={**CHECKED_ENVIRONMENT, **os.environ, "PATH": path, **variables},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    @staticmethod
+    def finish(process):
+        __tracebackhide__ = True
+        try:
+            output, _ = process.communicate(timeout=PATIENCE_SECONDS)
+        finally:
+            process.kill()
+        assert process.returncode == 0 and not SANITIZER_REPORT.search(output), f"{process.args[-1]}\n{output}"
+        return output
+
+    def step(self, **variables):
+        """Runs the next block, and returns what it printed."""
+        return self.finish(self.start(**variables))
+
+    def last_step(self, **variables):
+        assert len(self.blocks) == 1, "the page has steps that the test does not run"
+        return self.step(**variables)
