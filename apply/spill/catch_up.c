@@ -167,7 +167,7 @@ static bool take_turn(session *work, queue *handle, struct error *err)
     if (spill->applied < spill->written)
         return session_commit(work, err) && (g_get_monotonic_time() - catching->trimmed_at < TRIM_INTERVAL ||
                                              trim(work, handle, spill->next_offset, err));
-    int64_t end = spill->next_offset;
+    int64_t end = MAX(held.end, spill->next_offset);
     if (can_go_on(work, spill))
         spill_end(&work->point, catching->leader);
     work->submitted_offset = -1;
