@@ -160,6 +160,7 @@ enum lane_step batch_jobs_begin(struct batch_jobs *batch, struct error *err)
     }
     batch->lacks_log = false;
     feed_remove_first(batch->jobs);
+    batch->log_reused = batch->lane != NULL && feed_awaits_log(batch->jobs, batch->running.log);
     return LANE_PROGRESS;
 }
 
@@ -210,16 +211,29 @@ static enum lane_step reach_end(struct batch_jobs *batch, struct error *err)
     return LANE_PROGRESS;
 }
 
-/* A job that lies behind what the queue has is being read again, and so must give nothing new. */
-static bool check_not_late(struct batch_jobs *batch, struct error *err)
+/* Whether a change of the running job shows that the job must not be published. */
+static bool is_unfit(const struct batch_jobs *batch, struct error *err)
+{
+    /* A job that lies behind what the queue has is being read again, and so must give nothing new. */
+    if (batch->running.time < batch->queued_time && batch->lane->records > batch->queued_record)
+        return !feed_report_late(&batch->running, batch->queued_time, err);
+    if (!batch->log_reused)
+        return false;
+    error_set(err, ERROR_DAMAGED, "a later job has the same log, \"%s\", and so has written over this job's",
+              batch->lane->pattern);
+    error_set_hint(err, "Give each run a log of its own. Restore this job's under another name, mend its start line "
+                        "and run again; or run capture with --accept-gap, which leaves the job out, and then load the "
+                        "tables again.");
+    return true;
+}
+
+static bool check_fitness(struct batch_jobs *batch, struct error *err)
 {
     struct lane *lane = batch->lane;
     struct outbox *out = &batch->context->out;
-    if (G_LIKELY(batch->running.time >= batch->queued_time) || lane->records <= batch->queued_record ||
-        !outbox_has_change(out))
+    if (!outbox_has_change(out) || G_LIKELY(!is_unfit(batch, err)))
         return true;
     outbox_discard(out);
-    feed_report_late(&batch->running, batch->queued_time, err);
     if (!lane_context_accepts(batch->context, err))
         return false;
     lane->skip_before = UINT64_MAX;
@@ -234,7 +248,7 @@ enum lane_step batch_jobs_step(struct batch_jobs *batch, int64_t online, struct 
     batch->context->out.order_time = batch->running.time;
     enum lane_step step = lane_peek(lane, err);
     if (lane->head != NULL)
-        step = lane_take(lane, online, err) && check_not_late(batch, err) ? LANE_PROGRESS : LANE_FAILED;
+        step = lane_take(lane, online, err) && check_fitness(batch, err) ? LANE_PROGRESS : LANE_FAILED;
     else if (step == LANE_BLOCKED && lane->trouble == NULL)
         step = reach_end(batch, err);
     if (step == LANE_FAILED)

@@ -36,6 +36,7 @@ struct feed {
 
     GSequence *jobs;
     GHashTable *by_id;   /* the latest of `jobs` with each id */
+    GHashTable *logs;    /* how many of `jobs` name each log */
     GHashTable *history; /* every id, and every id with its time; NULL until one is asked for */
 
     /* An edited feed is read from its start, and must have the same starts as before. */
@@ -59,6 +60,15 @@ static gint compare_jobs(gconstpointer left, gconstpointer right, gpointer unuse
     if (a->start.time != b->start.time)
         return a->start.time < b->start.time ? -1 : 1;
     return (a->mark.starts > b->mark.starts) - (a->mark.starts < b->mark.starts);
+}
+
+static void count_log(feed *jobs, const char *log, int change)
+{
+    int count = GPOINTER_TO_INT(g_hash_table_lookup(jobs->logs, log)) + change;
+    if (count > 0)
+        g_hash_table_insert(jobs->logs, g_strdup(log), GINT_TO_POINTER(count));
+    else
+        g_hash_table_remove(jobs->logs, log);
 }
 
 struct line_reader {
@@ -174,6 +184,7 @@ static bool take_start(feed *jobs, struct feed_event *event, int64_t published, 
         .mark = jobs->next};
     g_sequence_insert_sorted(jobs->jobs, job, compare_jobs, NULL);
     g_hash_table_replace(jobs->by_id, job->start.id, job);
+    count_log(jobs, job->start.log, 1);
     return true;
 }
 
@@ -222,7 +233,9 @@ static bool take_line(feed *jobs, struct bytes line, int64_t published, struct e
     g_auto(feed_event) event = {0};
     bool whole = line.data[line.length - 1] == '\n';
     bool valid = !is_blank(line) && feed_event_parse(line, &event, err);
-    if (!valid && !whole) {
+    if (!valid && !whole && !is_blank(line) && memchr(line.data, '\r', line.length - 1) != NULL) {
+        error_set(err, ERROR_DAMAGED, "the feed's lines end in a carriage return alone, not in a line feed");
+    } else if (!valid && !whole) {
         jobs->state = is_blank(line) ? FEED_WHOLE : FEED_HALF_LINE;
         return true;
     }
@@ -266,6 +279,7 @@ static void rewind_to(feed *jobs, struct feed_mark mark)
 {
     jobs->next = mark;
     g_hash_table_remove_all(jobs->by_id);
+    g_hash_table_remove_all(jobs->logs);
     g_sequence_remove_range(g_sequence_get_begin_iter(jobs->jobs), g_sequence_get_end_iter(jobs->jobs));
     g_clear_pointer(&jobs->history, g_hash_table_unref);
 }
@@ -355,6 +369,7 @@ const struct job *feed_first(const feed *jobs)
 void feed_remove_first(feed *jobs)
 {
     const struct job *job = feed_first(jobs);
+    count_log(jobs, job->start.log, -1);
     jobs->done_time = job->start.time;
     jobs->done_starts = job->mark.starts + 1;
     if (g_hash_table_lookup(jobs->by_id, job->start.id) == job)
@@ -364,12 +379,7 @@ void feed_remove_first(feed *jobs)
 
 bool feed_awaits_log(const feed *jobs, const char *log)
 {
-    for (GSequenceIter *at = g_sequence_get_begin_iter(jobs->jobs); !g_sequence_iter_is_end(at);
-         at = g_sequence_iter_next(at)) {
-        if (strcmp(((const struct job *)g_sequence_get(at))->start.log, log) == 0)
-            return true;
-    }
-    return false;
+    return g_hash_table_lookup(jobs->logs, log) != NULL;
 }
 
 struct job_search {
@@ -450,6 +460,7 @@ feed *feed_new(const char *path, const json_t *saved)
         .done_starts = json_member_integer(saved, "done_starts"),
         .jobs = g_sequence_new(job_free),
         .by_id = g_hash_table_new(g_str_hash, g_str_equal),
+        .logs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     return jobs;
 }
@@ -461,6 +472,7 @@ void feed_free(feed *jobs)
     rewind_to(jobs, jobs->next);
     g_sequence_free(jobs->jobs);
     g_hash_table_unref(jobs->by_id);
+    g_hash_table_unref(jobs->logs);
     g_free(jobs->path);
     g_free(jobs);
 }

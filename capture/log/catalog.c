@@ -255,7 +255,9 @@ bool catalog_refresh(struct catalog *files, bool thorough, struct error *err)
     files->next_settled = turn + SETTLED_PER_REFRESH;
     for (size_t i = 0; i < files->entries->len; i++) {
         struct catalog_entry *entry = catalog_entry_at(files, i);
-        bool due = thorough || !entry->settled || (i >= turn && i < files->next_settled);
+        /* A file that is yet to be read shows its changes when it is opened. */
+        bool watched = entry->state != ENTRY_LOG || (entry->spent && !entry->settled);
+        bool due = thorough || watched || (i >= turn && i < files->next_settled);
         enum look look = ok && due ? look_at(files, entry, err) : LOOK_SAME;
         ok = ok && look != LOOK_FAILED;
         reorder = reorder || look == LOOK_ELSEWHERE;

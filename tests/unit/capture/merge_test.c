@@ -319,3 +319,19 @@ Test(merge, does_not_read_the_lines_of_past_jobs_again)
     deliver();
     rig_expect("insert K2 >K2bb\ncommit NEXT-2.41\n");
 }
+
+Test(merge, stops_at_a_log_that_a_later_job_wrote_over)
+{
+    whole_job("J", "K1aa");
+    whole_job("J", "K2bb");
+    deliver();
+    rig_expect_damage("", "a later job has the same log");
+    rig_expect_accepted("doubt J-2.1\ngap\ninsert K2 >K2bb\ncommit J-2.3\n");
+}
+
+Test(merge, names_lines_that_end_in_a_carriage_return_alone)
+{
+    g_autofree char *lines = g_strconcat(feed_start_line("J"), feed_end_line("J"), NULL);
+    file_append("feed", g_strdelimit(lines, "\n", '\r'));
+    rig_expect_damage("", "carriage return");
+}
