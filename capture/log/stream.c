@@ -364,7 +364,9 @@ static enum stream_step find_head(log_stream *log, struct error *err)
     log_file_close(&log->file);
     if (found != FOUND_LOSS)
         return found == FOUND_ERROR ? STREAM_FAILED : STREAM_WAIT;
-    bool older = log->loss.kind == LOSS_BEHIND && log->loss.entry->first_stck < sequence_earliest(log->order);
+    /* Starting over would forget the waivers, and so meet the same faults for ever. */
+    bool older = log->loss.kind == LOSS_BEHIND && log->files.waived->len == 0 &&
+                 log->loss.entry->first_stck < sequence_earliest(log->order);
     return older ? STREAM_OLDER : STREAM_LOSS;
 }
 

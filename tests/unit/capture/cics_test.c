@@ -311,3 +311,16 @@ Test(cics, keeps_the_state_small_when_tasks_never_commit)
     test_log_write(log, "b.log");
     rig_expect("commit A-1-0.8\n");
 }
+
+Test(cics, does_not_start_over_for_ever_after_a_first_file_was_waived)
+{
+    struct test_log *log = test_log_new("");
+    struct region a = region_start(log, "A");
+    for (int i = 0; i < 3; i++)
+        cics(&a, 7, CICS_READ_ONLY, "ACCTS", "K1no");
+    test_log_put(log, "later.log", 16, 18);
+    g_ptr_array_remove_range(log->frames, 16, 2);
+    test_log_put(log, "headless.log", 15, SIZE_MAX);
+    rig_expect_damage("", "starts in the middle of a block");
+    rig_expect_accepted("gap\ngap\n");
+}
