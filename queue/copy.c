@@ -138,6 +138,8 @@ static bool prepare_destination(struct copy *job, struct error *err)
     if (!queue_ensure_topic(job->destination, to->topic, job->to_partitions, retention, err))
         return false;
     job->writer = queue_writer_open(job->destination, to->topic, job->to_partitions, err);
+    if (job->writer == NULL && err->kind == ERROR_CONFIG)
+        return error_set_hint(err, "Correct them in --to-config or --to-set.");
     return job->writer != NULL;
 }
 

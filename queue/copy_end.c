@@ -6,10 +6,18 @@
 #define PATIENCE (60 * SECOND)
 #define LARGEST_FILE (1 << 20)
 
-/* Full batches go at once and a flush sends the rest, so lingering costs nothing; and librdkafka's thread spins while
- * messages older than linger.ms wait behind a request. A copy has nothing to wait for at the end of a partition.
- * The user's settings come after these. */
-static const char *const bulk_settings[] = {"linger.ms", "1000", "fetch.wait.max.ms", "2"};
+/* The user's settings come after these. */
+static const struct {
+    const char *name, *value;
+} bulk_settings[] = {
+    /* Full batches go at once, and a flush sends the rest. librdkafka's thread spins while messages that are older
+     * than this wait behind a request. */
+    {"linger.ms", "1000"},
+    /* An idempotent producer compresses a partition's next batch only once the last is acknowledged. */
+    {"compression.type", "none"},
+    /* A copy has nothing to wait for at the end of a partition. */
+    {"fetch.wait.max.ms", "2"},
+};
 
 /* What follows the first "=" is the value, as it stands: quotes and backslashes mean nothing. */
 static bool add_setting(GStrvBuilder *settings, const char *line)
@@ -38,7 +46,13 @@ static bool read_settings(GStrvBuilder *settings, const char *path, struct error
     g_auto(GStrv) lines = g_regex_split_simple("\r\n|\r|\n", text + (g_str_has_prefix(text, "\uFEFF") ? 3 : 0), 0, 0);
     for (int i = 0; lines[i] != NULL; i++) {
         const char *line = g_strstrip(lines[i]);
-        if (line[0] != '\0' && line[0] != '#' && line[0] != '!' && !add_setting(settings, line)) {
+        if (line[0] == '\0' || line[0] == '#' || line[0] == '!')
+            continue;
+        if (g_regex_match_simple("^[^=]*=\\s*([\"']).*\\1$", line, 0, 0)) {
+            error_set(err, ERROR_CONFIG, "line %d of settings file \"%s\" has its value in quotes", i + 1, path);
+            return error_set_hint(err, "Remove them: they would count as part of the value.");
+        }
+        if (!add_setting(settings, line)) {
             error_set(err, ERROR_CONFIG, "line %d of settings file \"%s\" is not NAME=VALUE", i + 1, path);
             return error_set_hint(err, "Give one librdkafka setting a line, such as security.protocol=ssl.");
         }
@@ -60,7 +74,7 @@ bool copy_end_parse(struct copy_end *end, const char *url, const char *file, cha
                          end->role, end->role, url);
     g_autoptr(GStrvBuilder) settings = g_strv_builder_new();
     for (size_t i = 0; i < G_N_ELEMENTS(bulk_settings); i++)
-        g_strv_builder_add(settings, bulk_settings[i]);
+        g_strv_builder_add_many(settings, bulk_settings[i].name, bulk_settings[i].value, NULL);
     if (file != NULL && !read_settings(settings, file, err))
         return false;
     for (; overrides != NULL && *overrides != NULL; overrides++) {
@@ -84,7 +98,7 @@ queue *copy_end_open(const struct copy_end *end, bool writes, int *partitions, s
         queue_open(&end->settings, (struct queue_use){.writes = writes, .patience = PATIENCE}, err);
     if (handle != NULL && queue_count_partitions(handle, end->topic, partitions, err))
         return g_steal_pointer(&handle);
-    if (end->settings.kind == QUEUE_KAFKA)
+    if (end->settings.kind == QUEUE_KAFKA && err->kind != ERROR_FAILED)
         error_set_hint(err, "Check %sthe librdkafka settings of --%s-config and --%s-set.",
                        err->kind == ERROR_CONFIG ? "" : "the address, that the brokers are up, and ", end->role,
                        end->role);

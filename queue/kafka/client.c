@@ -174,5 +174,5 @@ bool kafka_fail(struct kafka_queue *kafka, rd_kafka_resp_err_t code, struct erro
     error_set(err, may_pass(code) ? ERROR_OUTAGE : ERROR_FAILED, "could not %s on Kafka at %s: %s", attempt,
               kafka->address, logged ? kafka->trouble : rd_kafka_err2str(code));
     g_mutex_unlock(&kafka->lock);
-    return error_set_hint(err, "Check that the brokers are up, and the \"queue:\" and \"kafka:\" settings.");
+    return error_set_hint(err, "Check that the brokers are up, the queue's address, and the Kafka settings.");
 }

@@ -95,7 +95,8 @@ static void serve_deliveries(struct kafka_writer *writer, bool at_once, int time
         rd_kafka_poll(writer->producer, timeout_ms);
 }
 
-/* A producer that finds no broker up when it first wants its id waits 500 ms, unless metadata comes in. */
+/* A broker that has just started turns down the first request for a producer id. librdkafka asks again after 500 ms,
+ * or whenever metadata comes in. */
 static void hasten_start(struct kafka_writer *writer)
 {
     const struct rd_kafka_metadata *metadata = NULL;
@@ -159,6 +160,11 @@ bool kafka_write(struct queue_writer *base, int partition, const struct queue_re
         return false;
     rd_kafka_resp_err_t code;
     while ((code = produce(writer, partition, record)) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
+        if (writer->delivered == writer->written) {
+            error_set(err, ERROR_FAILED, "cannot write a message of %zu bytes to topic \"%s\": it is too large",
+                      record->value.length, base->topic);
+            return error_set_hint(err, "Raise librdkafka's queue.buffering.max.kbytes.");
+        }
         if (!await_a_delivery(writer, false, err))
             return false;
     }

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -11,8 +12,9 @@ import subprocess
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 from harness import BINARY, ROOT, parse_jsonl, wait_until
 
 SERVICES = ROOT / "scripts/services"
@@ -103,6 +105,14 @@ def test_offsets_and_partitions_choose_among_any_messages(copy, kafka, name, var
     assert contents(f"{kafka}/{name}.rest") == {1: whole[1][2:], 3: whole[3]}
 
 
+def test_a_topic_that_ends_in_a_transaction_marker_is_copied_to_its_end(copy, kafka, name, new_topic):
+    source = new_topic("transactions")
+    kcat(source, "-P", "-X", f"transactional.id={name}", stdin=lines(0, 5))
+    wait_until(lambda: contents(source), "the commit")
+    assert copy(source, f"{kafka}/{name}.to")["copied"] == 5
+    assert contents(f"{kafka}/{name}.to") == contents(source)
+
+
 def test_too_few_partitions_are_refused_unless_folded(ironwake, copy, varied, new_topic):
     whole, narrow = contents(varied), new_topic("narrow", 2)
     for dry_run in ([], ["--dry-run"]):
@@ -142,20 +152,20 @@ def test_a_topic_is_not_copied_onto_itself_under_another_name(ironwake, copy, va
 def test_an_oversized_message_is_named_and_nothing_overtakes_it(ironwake, copy, kafka, name, new_topic):
     source, destination = new_topic("large"), f"{kafka}/{name}.to"
     fits, too_large = b"f" * 1_020_000, b"x" * 2_000_000
-    messages = b"\n".join([b"first", fits, too_large, b"last\n"])
+    messages = b"\n".join([b"first", fits, too_large, lines(0, 30000)])
     kcat(source, "-P", "-z", "lz4", "-X", "message.max.bytes=3000000", stdin=messages)
     error = ironwake("copyq", source, destination, expect=1).stderr
     for part in ("a message of 2000000 bytes", "at offset 2 ", "max.message.bytes", "--resume-at 0:2"):
         assert part in error
     assert contents(destination) == {0: contents(source)[0][:2]}
 
+    cramped = ironwake("copyq", source, f"{kafka}/{name}.cramped", "--to-set=queue.buffering.max.kbytes=500", expect=1)
+    assert "Raise librdkafka's queue.buffering.max.kbytes" in cramped.stderr
+
     # Here the broker refuses it, as the producer's first batch.
     lifted = ["--resume-at=0:2", "--to-set=message.max.bytes=3000000"]
-    assert (
-        "too large"
-        in ironwake("copyq", source, destination, *lifted, "--to-set=compression.type=none", expect=1).stderr
-    )
-    copy(source, destination, *lifted)
+    assert "too large" in ironwake("copyq", source, destination, *lifted, expect=1).stderr
+    copy(source, destination, *lifted, "--to-set=compression.type=lz4")
     assert contents(destination) == contents(source)
 
 
@@ -348,11 +358,13 @@ def test_a_test_pipeline_with_fewer_partitions_replays_every_exception(ironwake,
         (["kafka://KAFKA/t", "local:b.db#t", "--from-set=sasl.pasword=hunter2"], '"sasl.pasword"'),
         (["kafka://KAFKA/t", "local:b.db#t", "--from-set=auto.offset.reset=latest"], "could be lost"),
         (["kafka://KAFKA/t", "local:b.db#t", "--from-config=bad.properties"], "line 2 of"),
+        (["kafka://KAFKA/t", "local:b.db#t", "--from-config=quoted.properties"], "in quotes"),
         (["kafka://KAFKA/t", "local:b.db#t", "--from-config=none.properties"], "could not open"),
     ],
 )
 def test_wrong_usage_is_explained_and_shows_no_secret(ironwake, kafka, tmp_path, arguments, message):
     (tmp_path / "bad.properties").write_text("# ours\nsasl.password: hunter2==\n")
+    (tmp_path / "quoted.properties").write_text('sasl.password = "hunter2"\n')
     arguments = [word.replace("KAFKA", kafka.removeprefix("kafka://")) for word in arguments]
     error = ironwake("copyq", *arguments, expect=2).stderr
     assert message in error
@@ -385,7 +397,7 @@ class SecondCluster:
         plain, secure, controller = free_ports(3)
         self.plain, self.secure = f"kafka://127.0.0.1:{plain}", f"kafka://127.0.0.1:{secure}"
         self.certificate, key = folder / "certificate.pem", folder / "key.pem"
-        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1".split()
+        request = shlex.split("req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1")
         subprocess.run(["openssl", *request, "-keyout", key, "-out", self.certificate], check=True, capture_output=True)
         (folder / "store.pem").write_text(key.read_text() + self.certificate.read_text())
         login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_copier="{PASSWORD}";'
