@@ -3,11 +3,8 @@
 /* Rows with no unique key cannot be updated or deleted one by one, so their table lists the changes instead.
  * No COBOL name begins with an underscore. */
 static const struct column history_columns[] = {
-    {"_partition", COLUMN_NUMBER, 9, 0},
-    {"_commit", COLUMN_NUMBER, MOST_INTEGER_DIGITS, 0},
-    {"_ordinal", COLUMN_NUMBER, MOST_INTEGER_DIGITS, 0},
-    {"_operation", COLUMN_TEXT, 0, 0},
-    {"_time", COLUMN_TIMESTAMP, 0, 0},
+    BIGINT_COLUMN("_partition"), BIGINT_COLUMN("_commit"),  BIGINT_COLUMN("_ordinal"),
+    TEXT_COLUMN("_operation"),   TIMESTAMP_COLUMN("_time"),
 };
 #define HISTORY_KEY_COUNT 4
 

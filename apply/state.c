@@ -5,7 +5,7 @@
 // clang-format off
 #define PARTITION_KEY TEXT_COLUMN("pipeline"), BIGINT_COLUMN("partition_number")
 #define WRITER BIGINT_COLUMN("writer_epoch"), TEXT_COLUMN("writer")
-#define UPDATED_AT {"updated_at", COLUMN_TIMESTAMP, 0, 0}
+#define UPDATED_AT TIMESTAMP_COLUMN("updated_at")
 #define VIEW(of, keys, columns_) {.name = of, .columns = columns_, .column_count = G_N_ELEMENTS(columns_), .key_count = keys}
 // clang-format on
 

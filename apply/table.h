@@ -24,9 +24,10 @@ struct table {
 };
 
 // clang-format off
-#define TEXT_COLUMN(name) {name, COLUMN_TEXT, 0, 0}
-#define BYTES_COLUMN(name) {name, COLUMN_BYTES, 0, 0}
-#define BIGINT_COLUMN(name) {name, COLUMN_NUMBER, MOST_INTEGER_DIGITS, 0}
+#define TEXT_COLUMN(called) {.name = called, .type = COLUMN_TEXT}
+#define BYTES_COLUMN(called) {.name = called, .type = COLUMN_BYTES}
+#define BIGINT_COLUMN(called) {.name = called, .type = COLUMN_NUMBER, .precision = MOST_INTEGER_DIGITS}
+#define TIMESTAMP_COLUMN(called) {.name = called, .type = COLUMN_TIMESTAMP}
 // clang-format on
 
 static inline bool column_is_bytes(const struct column *column)

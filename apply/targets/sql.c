@@ -49,6 +49,8 @@ bool sql_refuse_column(const struct table *table, const struct column *column, c
 {
     g_autoptr(GString) wanted = g_string_new(NULL);
     append_type(wanted, column, false);
+    if (wanted->len == 0)
+        g_string_append(wanted, "text");
     if (found == NULL) {
         error_set(err, ERROR_CONFIG, "table \"%s\" has no column \"%s\"", table->name, column->name);
         return error_set_hint(err, "Add it as %s, or leave the field out of the mapping's \"columns\".", wanted->str);

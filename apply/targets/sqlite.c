@@ -7,7 +7,14 @@
 #define MOST_REAL_DIGITS 15
 
 /* How a value is handed over, and what SQLite calls a column's affinity. */
-enum storage { STORE_INTEGER, STORE_REAL, STORE_TEXT, STORE_BLOB, STORE_NUMERIC };
+enum storage {
+    STORE_INTEGER,
+    STORE_REAL,
+    STORE_TEXT,
+    STORE_BLOB,
+    STORE_EITHER,  /* a number, or text for a value that has too many digits; its column has no declared type */
+    STORE_NUMERIC, /* the same, in a column that would make a number of the text */
+};
 
 struct binding {
     enum storage *storage; /* per column */
@@ -21,8 +28,16 @@ struct sqlite_target {
     struct buffer text;
 };
 
+static int most_digits(const struct column *column)
+{
+    return column->scale == 0 ? MOST_INTEGER_DIGITS : MOST_REAL_DIGITS;
+}
+
 static enum storage storage_of(const struct column *column)
 {
+    if (column->usual_digits > 0 && column->usual_digits <= most_digits(column) &&
+        column->precision > most_digits(column))
+        return STORE_EITHER;
     if (column_is_integer(column))
         return STORE_INTEGER;
     if (column->type == COLUMN_FLOAT || (column->type == COLUMN_NUMBER && column->precision <= MOST_REAL_DIGITS))
@@ -32,7 +47,7 @@ static enum storage storage_of(const struct column *column)
 
 static void append_type(GString *sql, const struct column *column, bool in_key)
 {
-    static const char *const names[] = {"INTEGER", "REAL", "TEXT", "BLOB"};
+    static const char *const names[] = {"INTEGER", "REAL", "TEXT", "BLOB", ""};
     (void)in_key;
     g_string_append(sql, names[storage_of(column)]);
 }
@@ -61,6 +76,8 @@ static bool holds_exactly(enum storage affinity, const struct column *column, co
         return g_ascii_strncasecmp(declared, "DATE", 4) == 0 || g_ascii_strncasecmp(declared, "TIME", 4) == 0;
     if (column->type != COLUMN_NUMBER || column->precision <= MOST_REAL_DIGITS)
         return true;
+    if (storage_of(column) == STORE_EITHER)
+        return column->scale > 0 || affinity != STORE_REAL;
     return column_is_integer(column) && affinity != STORE_REAL;
 }
 
@@ -94,6 +111,8 @@ static bool bind_table(struct sqlite_target *sqlite, const struct table *table, 
         if (!holds_exactly(affinity, column, declared))
             return sql_refuse_column(table, column, declared, append_type, err);
         binding->storage[i] = affinity == STORE_TEXT && column->type != COLUMN_BYTES ? STORE_TEXT : storage_of(column);
+        if (binding->storage[i] == STORE_EITHER && affinity != STORE_BLOB)
+            binding->storage[i] = STORE_NUMERIC;
     }
     return true;
 }
@@ -176,10 +195,20 @@ static double real_of(const struct column *column, const struct value *value)
     return column->type == COLUMN_FLOAT ? value->real : (double)(int64_t)value->number / powers[column->scale];
 }
 
-static void bind_cell(struct sqlite_target *sqlite, sqlite3_stmt *statement, int place, enum storage storage,
+/* SQLite's own integers have 64 bits. */
+static bool fits_a_number(const struct column *column, int128 number)
+{
+    int128 most = column->scale == 0 ? INT64_MAX : INT64_C(999999999999999);
+    return number <= most && number >= -most - (column->scale == 0);
+}
+
+/* False if the column cannot hold the value exactly. */
+static bool bind_cell(struct sqlite_target *sqlite, sqlite3_stmt *statement, int place, enum storage storage,
                       const struct column *column, const uint8_t *cell)
 {
     struct value value = cell_value(cell, column);
+    if (storage >= STORE_EITHER && !value.is_null && fits_a_number(column, value.number))
+        storage = column->scale == 0 ? STORE_INTEGER : STORE_REAL;
     if (value.is_null) {
         sqlite3_bind_null(statement, place);
     } else if (storage == STORE_INTEGER) {
@@ -196,14 +225,19 @@ static void bind_cell(struct sqlite_target *sqlite, sqlite3_stmt *statement, int
         sqlite3_bind_text(statement, place, (const char *)sqlite->text.data, (int)sqlite->text.length,
                           SQLITE_TRANSIENT);
     }
+    return value.is_null || storage != STORE_NUMERIC;
 }
 
-static void bind_row(struct sqlite_target *sqlite, sqlite3_stmt *statement, const struct table *table,
-                     const struct binding *binding, const uint8_t *row)
+static bool bind_row(struct sqlite_target *sqlite, sqlite3_stmt *statement, const struct table *table,
+                     const struct binding *binding, const uint8_t *row, struct error *err)
 {
     int count = sqlite3_bind_parameter_count(statement);
-    for (int i = 0; i < count; row += cell_size(row), i++)
-        bind_cell(sqlite, statement, i + 1, binding->storage[i], &table->columns[i], row);
+    for (int i = 0; i < count; row += cell_size(row), i++) {
+        if (!bind_cell(sqlite, statement, i + 1, binding->storage[i], &table->columns[i], row))
+            return error_set(err, ERROR_DATA, "a value has more digits than column \"%s\" can hold exactly",
+                             table->columns[i].name);
+    }
+    return true;
 }
 
 static bool run_step(struct sqlite_target *sqlite, struct step *step, struct error *err)
@@ -213,7 +247,8 @@ static bool run_step(struct sqlite_target *sqlite, struct step *step, struct err
     bool sound = statement != NULL;
     step->affected = 0;
     for (size_t i = 0; sound && i < step->row_count; i++) {
-        bind_row(sqlite, statement, step->table, binding, step->rows[i]);
+        if (!bind_row(sqlite, statement, step->table, binding, step->rows[i], err))
+            return false;
         int status = sqlite3_step(statement);
         sound = status == SQLITE_DONE || status == SQLITE_ROW || sqlite_file_fail(sqlite->db, "write to", err);
         step->affected += step->statement == STATEMENT_MATCH ? status == SQLITE_ROW : sqlite3_changes(sqlite->db);
@@ -307,9 +342,8 @@ static bool sqlite_read(struct target *base, const struct table *table, const ui
     sql_append_name(sql, table->name);
     append_match(sql, table, key_count);
     g_autoptr(sqlite3_stmt) select = sqlite_file_prepare(sqlite->db, sql->str, err);
-    if (select == NULL)
+    if (select == NULL || !bind_row(sqlite, select, table, g_hash_table_lookup(sqlite->bindings, table), key, err))
         return false;
-    bind_row(sqlite, select, table, g_hash_table_lookup(sqlite->bindings, table), key);
     g_autofree struct value *values = g_new(struct value, table->column_count);
     int status;
     while ((status = sqlite3_step(select)) == SQLITE_ROW) {

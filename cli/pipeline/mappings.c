@@ -68,6 +68,7 @@ static bool read_field(struct reading *in, const struct node *field, struct fiel
         .date_format = node_text(field, "date"),
         .as_bytes = setting_is(field, "bytes", "true"),
         .as_text = setting_is(field, "text", "true"),
+        .trim = setting_is(field, "trim", "true"),
         .drop = setting_is(field, "drop", "true"),
         .redacted = setting_is(field, "redact", "true"),
     };

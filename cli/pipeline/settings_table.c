@@ -18,6 +18,7 @@ static const struct setting field_members[] = {
     {.name = "date", .type = SETTING_TEXT},
     {.name = "bytes", .type = SETTING_BOOLEAN, .fallback = "false"},
     {.name = "text", .type = SETTING_BOOLEAN, .fallback = "false"},
+    {.name = "trim", .type = SETTING_BOOLEAN, .fallback = "false"},
     {.name = "drop", .type = SETTING_BOOLEAN, .fallback = "false"},
     {.name = "redact", .type = SETTING_BOOLEAN, .fallback = "false"},
     {.name = "when", .type = SETTING_TESTS},

@@ -159,6 +159,9 @@ static void init_number(struct field_reader *reader, field_read_function *read, 
         .type = COLUMN_NUMBER,
         .precision = MAX(digits + zeros, item->scale),
         .scale = MAX(item->scale, 0),
+        .usual_digits = item->kind != ITEM_BINARY
+                            ? 0
+                            : MAX((item->picture != NULL ? item->digits : MIN(digits, 18)) + zeros, item->scale),
     };
 }
 

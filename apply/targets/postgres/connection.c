@@ -23,7 +23,8 @@ static enum error_kind kind_of(const char *state)
         {"P0", ERROR_DATA},      /* raised by a trigger */
         {"54000", ERROR_DATA},   /* a row or index entry that is too large */
         {"54011", ERROR_CONFIG}, /* too many columns */
-        {"08", ERROR_OUTAGE},    /* connection */
+        {"42701", ERROR_CONFIG}, /* a column named like a system column, such as xmin */
+{"08", ERROR_OUTAGE},    /* connection */
         {"25006", ERROR_OUTAGE}, /* read-only, as after a failover */
         {"25P03", ERROR_OUTAGE}, /* idle in a transaction for too long */
         {"40", ERROR_OUTAGE},    /* deadlock */

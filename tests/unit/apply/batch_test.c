@@ -5,8 +5,7 @@
 
 enum { SPAN = 2, KEYS = SPAN * SPAN * SPAN, ABSENT = 0 };
 
-static const struct column columns[] = {
-    {"a", COLUMN_NUMBER, 9, 0}, {"b", COLUMN_NUMBER, 9, 0}, {"c", COLUMN_NUMBER, 9, 0}, {"v", COLUMN_TEXT, 0, 0}};
+static const struct column columns[] = {BIGINT_COLUMN("a"), BIGINT_COLUMN("b"), BIGINT_COLUMN("c"), TEXT_COLUMN("v")};
 static const struct table table = {
     .name = "t", .columns = columns, .column_count = 4, .key_count = 3, .prefixes = {1, 2}, .prefix_count = 2};
 
