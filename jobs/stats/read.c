@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-#include "apply/routes.h"
+#include "apply/session/routes.h"
 #include "base/log.h"
 #include "jobs/stats/bookmark.h"
 #include "jobs/stats/events.h"
