@@ -28,7 +28,7 @@ static bool add_names(GTree *names, const char *parent, const char *prefix, stru
     g_autoptr(GError) failure = NULL;
     g_autoptr(GDir) listing = g_dir_open(parent, 0, &failure);
     if (listing == NULL)
-        return failure->code == G_FILE_ERROR_NOENT ||
+        return failure->code == G_FILE_ERROR_NOENT || failure->code == G_FILE_ERROR_NOTDIR ||
                error_set(err, ERROR_FAILED, "could not list the jobs: %s", failure->message);
     for (const char *name; (name = g_dir_read_name(listing)) != NULL;) {
         if (g_str_has_prefix(name, prefix))
