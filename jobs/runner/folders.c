@@ -303,7 +303,12 @@ static bool is_kept(const json_t *checkpoint, const char *folder, const char *na
 static bool delete_checkpoint(const char *folder, struct error *err)
 {
     g_autofree char *path = g_build_filename(folder, CHECKPOINT_FILE, NULL);
-    return unlink(path) == 0 ? disk_sync(folder, err) : errno == ENOENT || disk_fail("delete", path, errno, err);
+    if (unlink(path) != 0)
+        return errno == ENOENT || disk_fail("delete", path, errno, err);
+    /* If a power cut brings it back, that is no worse than one just before now. */
+    struct error ignored;
+    disk_sync(folder, &ignored);
+    return true;
 }
 
 /* The one where the job began goes first, so that a crash in between brings no older one back into force. */

@@ -140,7 +140,7 @@ static void count_rollback(unit_counter *units, int64_t mapping, int64_t time)
     tally->rollback_counted = true;
 }
 
-/* `change` is NULL if a savepoint undid it. */
+/* `change` is NULL if a savepoint undid it: the unit is then a commit of the pipeline, but not of that mapping. */
 static void count_commit(unit_counter *units, int64_t mapping, int64_t time, const struct change_event *change)
 {
     static const enum measure measures[] = {[OPERATION_INSERT] = MEASURE_INSERTS,
@@ -175,10 +175,14 @@ static void count_verdict(unit_counter *units, const struct change_event *change
 {
     for (struct avro_cursor in = avro_cursor_over(change->mappings); in.at < in.end;) {
         int64_t mapping = avro_take_long(&in);
-        if (is_mapping(units, mapping) && verdict->outcome == OUTCOME_ROLLBACK)
+        if (!is_mapping(units, mapping))
+            continue;
+        if (verdict->outcome == OUTCOME_ROLLBACK)
             count_rollback(units, mapping, verdict->time);
-        else if (is_mapping(units, mapping))
-            count_commit(units, mapping, verdict->time, change->record <= kept ? change : NULL);
+        else if (change->record <= kept)
+            count_commit(units, mapping, verdict->time, change);
+        else if (mapping == 0)
+            count_commit(units, mapping, verdict->time, NULL);
     }
 }
 

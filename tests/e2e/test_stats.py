@@ -14,6 +14,7 @@ from bank import BLANK, CHARGE_SEGMENT, ROOT_SEGMENT, ImsBank, VsamBank, account
 from harness import ROOT, Database, read_jsonl
 
 COUNTS = ("inserts", "updates", "deletes", "bytes", "commits", "rollbacks", "exceptions", "largest_uow")
+OPERATIONS = ("insert", "update", "delete")
 HOUR, DAY = 3600, 86400
 SIZE = len(account(1))
 
@@ -149,14 +150,16 @@ def test_it_agrees_with_the_simulator_though_it_runs_under_traffic(ironwake, bac
         ironwake("stats", *pipeline)
     capture.wait()
     journal = read_jsonl(tmp_path / "journal.jsonl")
+    done = Counter((change["table"], change["op"]) for change in journal)
+    card_units = Counter(change["unit"] for change in journal if change["table"] == "cards")
     for extra in ([], ["--set", "stats.file=at-once.db"]):
-        rows = ironwake("stats", *pipeline, *extra, "--json", "--by", "month").jsonl()
-        assert [row["mapping"] for row in rows] == ["cards", "charges"]
-        for row in rows:
-            own = [change for change in journal if change["table"] == row["mapping"]]
-            operations, units = Counter(change["op"] for change in own), Counter(change["unit"] for change in own)
-            assert {op: row[f"{op}s"] for op in ("insert", "update", "delete")} == operations
-            assert (row["commits"], row["largest_uow"]) == (len(units), max(units.values()))
+        cards, charges = ironwake("stats", *pipeline, *extra, "--json", "--by", "month").jsonl()
+        assert (cards["inserts"], cards["updates"], cards["deletes"]) == tuple(done["cards", op] for op in OPERATIONS)
+        assert (cards["commits"], cards["largest_uow"]) == (len(card_units), max(card_units.values()))
+        # The journal also has the charges that went with their cards, of which the log says nothing.
+        assert (charges["inserts"], charges["updates"]) == (done["charges", "insert"], done["charges", "update"])
+        total = ironwake("stats", *pipeline, *extra, "--show", "--json", "--totals").json()
+        assert total["commits"] == len({change["unit"] for change in journal})
 
 
 def test_cycles_build_up_and_only_the_set_number_is_kept(local_bank):
@@ -235,7 +238,7 @@ def test_it_says_what_retention_took_and_goes_on(bank):
     result = bank("stats", "--json")
     assert lost in result.stderr and "are open" not in result.stderr
     assert (result.json()["inserts"], result.json()["commits"]) == (2, 2)
-    assert "retention" not in bank("stats").stderr
+    assert "retention took" not in bank("stats").stderr
     assert lost in report(bank)
     assert [(gap["first"], gap["last"]) for gap in stats_file(bank).rows("gaps")] == [(counted, end - 1)]
 
