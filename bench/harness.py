@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import os
-import resource
 import signal
 import statistics
 import subprocess
@@ -24,6 +23,7 @@ SERVICES = ROOT / "scripts/services"
 class Timing:
     seconds: float
     cpu_seconds: float
+    peak_mib: float  # resident, and never below the size of this Python process
     stdout: str
     stderr: str
 
@@ -39,27 +39,21 @@ class Servers:
         timed(SERVICES, *arguments, env={"IRONWAKE_SERVICES_DIR": self.directory})
 
 
-def children_cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def timed(*command: object, env: Mapping[str, str] | None = None, output: Path | None = None) -> Timing:
     """Runs a command that must succeed. Its standard output goes to `output`, or else into the result."""
     words = [str(word) for word in command]
-    with open(output or os.devnull, "wb") as sink:
-        cpu_before, started = children_cpu_seconds(), time.perf_counter()
-        done = subprocess.run(
-            words,
-            env={**os.environ, **(env or {})},
-            stdout=sink if output else subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+    with open(output, "wb+") if output else tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        started = time.perf_counter()
+        with subprocess.Popen(words, env={**os.environ, **(env or {})}, stdout=out, stderr=err) as child:
+            _, status, usage = os.wait4(child.pid, 0)
+            child.returncode = os.waitstatus_to_exitcode(status)
         seconds = time.perf_counter() - started
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(words)} exited with {done.returncode}:\n{done.stderr}")
-    return Timing(seconds, children_cpu_seconds() - cpu_before, done.stdout or "", done.stderr)
+        out.seek(0)
+        err.seek(0)
+        stdout, stderr = "" if output else out.read().decode(), err.read().decode()
+    if child.returncode != 0:
+        sys.exit(f"{' '.join(words)} exited with {child.returncode}:\n{stderr}")
+    return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, stdout, stderr)
 
 
 def require(condition: bool, failure: str) -> None:

@@ -39,12 +39,12 @@ def write_pipeline(folder: Path, source_type: str, **source: object) -> Path:
     return pipeline
 
 
-def write_workload(bench: Bench, source_type: str, *options: object) -> Path:
+def write_workload(bench: Bench, source_type: str, *options: object, folder: str | None = None) -> Path:
     """Returns a pipeline file that takes $NAME, $QUEUE and $TARGET.
 
     Beside it, logs/000001.log inserts the rows and logs/000002.log holds the changes.
     """
-    pipeline = write_pipeline(bench.directory / source_type, source_type)
+    pipeline = write_pipeline(bench.directory / (folder or source_type), source_type)
     sizes = f"--rows={bench.size(ROWS)} --changes={bench.size(CHANGES)} --unit-size={UNIT_SIZE}"
     shape = "--mix=70/20/10 --whole-updates --rollbacks=0 --savepoints=0"
     timed(IRONWAKE, "simulate", pipeline, *sizes.split(), *shape.split(), *options)

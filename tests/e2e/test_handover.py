@@ -99,7 +99,9 @@ def test_a_load_needs_the_queue_only_from_its_time_on(ironwake, local_backend, t
     early = bank.log.clock.iso()
     bank.insert((1, 1))
     bank.run()
-    Database(f"sqlite:{tmp_path / 'queue.db'}").query("DELETE FROM runs WHERE rowid < (SELECT max(rowid) - 1 FROM runs)")
+    Database(f"sqlite:{tmp_path / 'queue.db'}").query(
+        "DELETE FROM runs WHERE rowid < (SELECT max(rowid) - 1 FROM runs)"
+    )
     late = bank.log.clock.iso()
     bank.insert((2, 2))
     bank.run()

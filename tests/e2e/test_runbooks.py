@@ -107,7 +107,9 @@ class Site:
             return
         self.bank.region.commit(7)
         for name, number, cents in changes:
-            self.held[name] = {key: value for key, value in {**self.held[name], number: cents}.items() if value is not None}
+            self.held[name] = {
+                key: value for key, value in {**self.held[name], number: cents}.items() if value is not None
+            }
 
     def _work(self):
         while not self.ended.wait(0.005):

@@ -86,7 +86,9 @@ def test_an_order_that_only_the_batch_breaks_is_no_fault(bank):
 
 
 def test_an_existing_table_is_used_as_it_is_even_without_a_key(bank):
-    bank.target.query("CREATE TABLE accounts (note text DEFAULT 'x', balance numeric, owner varchar(3), acct_id bigint)")
+    bank.target.query(
+        "CREATE TABLE accounts (note text DEFAULT 'x', balance numeric, owner varchar(3), acct_id bigint)"
+    )
     bank.insert((1, 150), (2, 0))
     bank.commit(((2, 0), (2, -7)))
     bank.run()

@@ -31,7 +31,14 @@ CASES = [
 
 def record(number, huge, fine, rate, small, serial, money, opened, stamp, tags):
     binary = small.to_bytes(2, "big", signed=True) + serial.to_bytes(8, "big") + money.to_bytes(8, "big", signed=True)
-    return text(f"{number:06d}") + packed(huge, 16) + packed(fine, 16) + packed(rate, 8) + binary + text(opened + stamp + tags)
+    return (
+        text(f"{number:06d}")
+        + packed(huge, 16)
+        + packed(fine, 16)
+        + packed(rate, 8)
+        + binary
+        + text(opened + stamp + tags)
+    )
 
 
 def row(number, huge, fine, rate, small, serial, money, opened, stamp, tags):
