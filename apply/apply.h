@@ -21,6 +21,7 @@ struct apply_settings {
     const struct queue_settings *queue;
     const char *topic, *exception_topic, *uow_topic;
     int partitions;
+    enum retention retention; /* of `topic`, if it is to be created */
     struct exception_limits limits;
     /* Once this is set, apply what the topic then holds, and return. NULL: follow the topic. */
     const atomic_bool *finish;

@@ -207,7 +207,7 @@ static bool ensure_topics(queue *handle, const struct apply_settings *settings, 
     for (size_t i = 0; i < settings->mapping_count; i++)
         diverts |= settings->mappings[i]->on_invalid == ON_INVALID_EXCEPTION ||
                    settings->mappings[i]->on_conflict == ON_CONFLICT_EXCEPTION;
-    return queue_ensure_topic(handle, settings->topic, settings->partitions, RETAIN_A_WEEK, err) &&
+    return queue_ensure_topic(handle, settings->topic, settings->partitions, settings->retention, err) &&
            (!diverts ||
             queue_ensure_topic(handle, settings->exception_topic, settings->partitions, RETAIN_FOREVER, err));
 }

@@ -2,7 +2,7 @@
 
 /* Rows with no unique key cannot be updated or deleted one by one, so their table lists the changes instead.
  * No COBOL name begins with an underscore. */
-static const struct column history_columns[] = {
+static const struct column history_columns[HISTORY_COLUMNS] = {
     BIGINT_COLUMN("_partition"), BIGINT_COLUMN("_commit"),  BIGINT_COLUMN("_ordinal"),
     TEXT_COLUMN("_operation"),   TIMESTAMP_COLUMN("_time"),
 };

@@ -5,6 +5,9 @@
 #include "apply/checkpoint.h"
 #include "schema/mapping.h"
 
+/* A history table starts with columns of its own, and this one says what the change was. */
+enum { HISTORY_COLUMNS = 5, HISTORY_OPERATION = 3 };
+
 struct lane {
     const struct mapping *mapping;
     struct table table;

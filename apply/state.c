@@ -96,7 +96,7 @@ bool state_read_checkpoint(struct target *handle, const char *pipeline, int part
     return read;
 }
 
-static bool lock_row(struct target *handle, const struct state_owner *owner, struct error *err)
+bool state_lock(struct target *handle, const struct state_owner *owner, struct error *err)
 {
     g_auto(buffer) row = {0};
     int64_t affected;
@@ -118,7 +118,7 @@ static char *lock_and_read(struct target *handle, const struct state_owner *owne
                            struct buffer *checkpoint, struct error *err)
 {
     struct stored_row found = {.checkpoint = checkpoint};
-    if (!lock_row(handle, owner, err) || !read_stored_row(handle, owner->pipeline, owner->partition, &found, err))
+    if (!state_lock(handle, owner, err) || !read_stored_row(handle, owner->pipeline, owner->partition, &found, err))
         return NULL;
     *epoch = found.epoch;
     if (found.writer == NULL)

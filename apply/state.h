@@ -20,6 +20,8 @@ struct state_owner {
 /* `*exists` is false if the tables are missing and `create` is not set. */
 bool state_open(struct target *handle, bool create, bool *exists, struct error *err);
 
+/* Opens a transaction if none is open, and keeps engines off the partition until it ends. */
+bool state_lock(struct target *handle, const struct state_owner *owner, struct error *err);
 /* Becomes the partition's writer and appends its checkpoint, unless another engine has replaced this one. */
 bool state_take_over(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err);
 /* For a command that changes the state beside an engine. Locks the partition's row, appends its checkpoint, and

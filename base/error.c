@@ -58,6 +58,8 @@ int error_exit_code(const struct error *err)
         return 3;
     case ERROR_DAMAGED:
         return 4;
+    case ERROR_NO:
+        return 5;
     default:
         return 1;
     }

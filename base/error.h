@@ -11,6 +11,7 @@ enum error_kind {
     ERROR_DATA,    /* invalid data or a conflict */
     ERROR_DAMAGED, /* a log or topic is damaged or has a gap */
     ERROR_OUTAGE,  /* as ERROR_FAILED, but waiting may cure it */
+    ERROR_NO,      /* the command asks a question, and the answer is no */
 };
 
 struct error {

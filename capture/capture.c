@@ -224,8 +224,9 @@ bool capture_run(const struct capture_settings *settings, struct error *err)
 {
     g_autoptr(queue) handle =
         queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
-    g_autoptr(publisher) out =
-        handle != NULL ? publisher_open(handle, settings->topic, settings->partitions, err) : NULL;
+    g_autoptr(publisher) out = handle != NULL ? publisher_open(handle, settings->topic, settings->partitions,
+                                                               ORIGIN_CAPTURE, settings->retention, err)
+                                              : NULL;
     if (out == NULL)
         return false;
     struct capture capture = {.settings = settings, .out = out};

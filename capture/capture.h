@@ -10,6 +10,7 @@ struct capture_settings {
     const struct queue_settings *queue;
     const char *topic;
     int partitions;
+    enum retention retention;
     bool once;        /* stop when nothing more can be read */
     int64_t patience; /* with an outage */
 };
@@ -25,3 +26,5 @@ json_t *capture_report(queue *handle, const char *topic, struct error *err);
 json_t *capture_list_units(queue *handle, const char *topic, struct error *err);
 /* Publishes an operator's commit or rollback of such a unit, and returns its entry. */
 json_t *capture_settle_unit(queue *handle, const char *topic, const char *id, enum outcome outcome, struct error *err);
+/* Sets `*key` if the logs have shown how the data set is keyed. */
+bool capture_find_key(queue *handle, const char *topic, const char *dataset, struct key_shape *key, struct error *err);

@@ -76,3 +76,14 @@ json_t *capture_settle_unit(queue *handle, const char *topic, const char *id, en
     g_autoptr(queue_writer) writer = queue_writer_open(handle, topic, state->partition_count, err);
     return writer != NULL && write_markers(writer, state, unit, outcome, err) ? unit_report(state, unit) : NULL;
 }
+
+bool capture_find_key(queue *handle, const char *topic, const char *dataset, struct key_shape *key, struct error *err)
+{
+    g_autoptr(published) state = recover_published(handle, topic, NULL, err);
+    struct bytes name = bytes_of_text(dataset);
+    const struct known_key *known = state != NULL ? g_hash_table_lookup(state->keys, &name) : NULL;
+    if (known != NULL)
+        *key = known->shape;
+    /* A topic that has lost its restart point shows nothing. */
+    return state != NULL || err->kind == ERROR_DAMAGED;
+}

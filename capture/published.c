@@ -2,6 +2,7 @@
 
 #define RESTART_POINT_VERSION 1
 #define GAPS_KEPT 100
+#define DIFFERENCES_KEPT 32
 
 struct published *published_new(int partition_count)
 {
@@ -12,6 +13,8 @@ struct published *published_new(int partition_count)
         state->partitions[i].marks = g_array_new(FALSE, TRUE, sizeof(struct mark));
     state->units = g_hash_table_new_full(bytes_table_hash, bytes_table_equal, NULL, g_free);
     state->gaps = json_array();
+    state->keys = g_hash_table_new_full(bytes_table_hash, bytes_table_equal, NULL, g_free);
+    state->differences = json_object();
     return state;
 }
 
@@ -27,6 +30,9 @@ void published_free(struct published *state)
     g_hash_table_unref(state->units);
     json_decref(state->gaps);
     json_decref(state->reader);
+    buffer_free(&state->reader_pieces.text);
+    g_hash_table_unref(state->keys);
+    json_decref(state->differences);
     g_free(state);
 }
 
@@ -79,6 +85,53 @@ static void fold_gap(struct published *state, const struct note *note)
         json_array_remove(state->gaps, 0);
 }
 
+static void set_key(struct published *state, struct bytes source, struct key_shape shape)
+{
+    struct known_key *key = g_hash_table_lookup(state->keys, &source);
+    if (key == NULL) {
+        key = g_malloc(sizeof *key + source.length);
+        key->source = (struct bytes){memcpy(key + 1, source.data, source.length), source.length};
+        g_hash_table_insert(state->keys, &key->source, key);
+    }
+    key->shape = shape;
+}
+
+static void fold_captured(struct published *state, int partition, const struct message *message)
+{
+    const struct position *at = &message->position;
+    const struct change *change = &message->change;
+    set_mark(&state->partitions[partition], (guint)at->log, (struct mark){at->record, at->time, at->part});
+    if (message->kind == MESSAGE_CHANGE && change->organization != ORGANIZATION_IMS)
+        set_key(state, change->source,
+                (struct key_shape){change->organization, change->key_start, (int32_t)change->key.length});
+}
+
+static int64_t epoch_at(const json_t *history, size_t index)
+{
+    return g_ascii_strtoll(json_string_value(json_array_get(history, index)), NULL, 10);
+}
+
+/* After its origin, a diff's id starts with its epoch, which gives the order whichever partition is read first. */
+static void fold_difference(struct published *state, const struct message *commit)
+{
+    g_autofree char *origin = bytes_to_text(commit->origin);
+    g_autofree char *id = bytes_to_text(commit->unit);
+    if (!g_str_has_prefix(origin, ORIGIN_DIFF) || strlen(id) <= strlen(origin))
+        return;
+    if (json_object_get(state->differences, origin) == NULL)
+        json_object_set_new(state->differences, origin, json_array());
+    json_t *history = json_object_get(state->differences, origin);
+    const char *ending = id + strlen(origin) + 1;
+    int64_t epoch = g_ascii_strtoll(ending, NULL, 10);
+    size_t place = json_array_size(history);
+    while (place > 0 && epoch_at(history, place - 1) > epoch)
+        place--;
+    if (place == 0 || epoch_at(history, place - 1) < epoch)
+        json_array_insert_new(history, place, json_string(ending));
+    if (json_array_size(history) > DIFFERENCES_KEPT)
+        json_array_remove(history, 0);
+}
+
 void published_fold(struct published *state, int partition, const struct message *message)
 {
     if (message->kind == MESSAGE_HEARTBEAT || message->kind == MESSAGE_RESTART)
@@ -88,8 +141,10 @@ void published_fold(struct published *state, int partition, const struct message
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
         return;
     const struct position *at = &message->position;
-    if (message->sequence != NO_SEQUENCE)
-        set_mark(&state->partitions[partition], (guint)at->log, (struct mark){at->record, at->time, at->part});
+    if (message_is_captured(message))
+        fold_captured(state, partition, message);
+    else if (message->kind == MESSAGE_MARKER && message->marker.outcome == OUTCOME_COMMIT)
+        fold_difference(state, message);
     struct open_unit *unit = g_hash_table_lookup(state->units, &message->unit);
     if (message->kind == MESSAGE_CHANGE) {
         set_changes(unit != NULL ? unit : add_unit(state, message->unit, at->time), partition, message->change.ordinal);
@@ -98,6 +153,40 @@ void published_fold(struct published *state, int partition, const struct message
         if (unit != NULL)
             fold_marker(state, unit, partition, message);
     }
+}
+
+json_t *pieces_join(struct pieces *pieces, const struct message *message)
+{
+    if (message->kind != MESSAGE_RESTART)
+        return NULL;
+    if (message->note.piece == 0) {
+        pieces->text.length = 0;
+        pieces->epoch = message->epoch;
+        pieces->next = 0;
+    }
+    if (message->epoch != pieces->epoch || message->note.piece != pieces->next)
+        return NULL;
+    buffer_append(&pieces->text, message->note.text.data, message->note.text.length);
+    if (++pieces->next < message->note.pieces)
+        return NULL;
+    pieces->next = 0;
+    return json_from_bytes(buffer_bytes(&pieces->text));
+}
+
+enum stream_verdict published_admit(struct published *state, int partition, int64_t offset, struct bytes encoded,
+                                    struct message *message, struct error *err)
+{
+    enum stream_verdict verdict = stream_admit(&state->partitions[partition].cursor, offset, encoded, message, err);
+    if (verdict != STREAM_ACCEPT)
+        return verdict;
+    published_fold(state, partition, message);
+    /* A diff's restart point only repeats an earlier one's `reader`. */
+    g_autoptr(json_t) point = message_is_captured(message) ? pieces_join(&state->reader_pieces, message) : NULL;
+    if (point != NULL) {
+        json_decref(state->reader);
+        state->reader = json_incref(json_object_get(point, "reader"));
+    }
+    return verdict;
 }
 
 enum novelty published_compare(const struct published *state, int partition, const struct position *position)
@@ -176,6 +265,19 @@ static json_t *unit_to_json(const struct published *state, const struct open_uni
     return saved;
 }
 
+static json_t *keys_to_json(const struct published *state)
+{
+    json_t *keys = json_object();
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, state->keys);
+    for (gpointer value; g_hash_table_iter_next(&each, NULL, &value);) {
+        const struct known_key *key = value;
+        json_object_setn_new(keys, (const char *)key->source.data, key->source.length,
+                             json_pack("[i i i]", key->shape.organization, key->shape.start, key->shape.length));
+    }
+    return keys;
+}
+
 json_t *published_to_json(const struct published *state)
 {
     json_t *partitions = json_array();
@@ -188,8 +290,9 @@ json_t *published_to_json(const struct published *state)
         const struct open_unit *unit = value;
         json_object_setn_new(units, (const char *)unit->id.data, unit->id.length, unit_to_json(state, unit));
     }
-    return json_pack("{si so so sI sO sO?}", "version", RESTART_POINT_VERSION, "partitions", partitions, "units", units,
-                     "order_time", (json_int_t)state->order_time, "gaps", state->gaps, "reader", state->reader);
+    return json_pack("{si so so sI sO so sO sO?}", "version", RESTART_POINT_VERSION, "partitions", partitions, "units",
+                     units, "order_time", (json_int_t)state->order_time, "gaps", state->gaps, "keys",
+                     keys_to_json(state), "differences", state->differences, "reader", state->reader);
 }
 
 static int64_t integer_at(const json_t *array, size_t index)
@@ -242,6 +345,12 @@ struct published *published_from_json(const json_t *saved, int partition_count, 
     json_t *unit;
     json_object_foreach (json_object_get(saved, "units"), id, unit)
         unit_from_json(state, id, unit);
+    json_t *key;
+    json_object_foreach (json_object_get(saved, "keys"), id, key)
+        set_key(state, bytes_of_text(id),
+                (struct key_shape){(enum organization)integer_at(key, 0), (int32_t)integer_at(key, 1),
+                                   (int32_t)integer_at(key, 2)});
+    json_object_update(state->differences, json_object_get(saved, "differences"));
     state->order_time = json_member_integer(saved, "order_time");
     json_array_extend(state->gaps, json_object_get(saved, "gaps"));
     state->reader = json_incref(json_object_get(saved, "reader"));

@@ -23,9 +23,21 @@ struct mark {
     int32_t part;
 };
 
+struct known_key {
+    struct bytes source;
+    struct key_shape shape;
+};
+
 struct published_partition {
     struct stream_cursor cursor;
     GArray *marks; /* of struct mark, by log number */
+};
+
+/* Joins the pieces of a restart point. Other writers' messages may lie between them. */
+struct pieces {
+    struct buffer text;
+    int64_t epoch;
+    int32_t next; /* 0 unless one is half read */
 };
 
 typedef struct published {
@@ -33,8 +45,11 @@ typedef struct published {
     struct published_partition *partitions;
     GHashTable *units; /* id to struct open_unit */
     int64_t order_time;
-    json_t *gaps;   /* what each accepted loss was, newest last */
-    json_t *reader; /* the capture loop's own part of the last restart point, or NULL */
+    json_t *gaps;                /* what each accepted loss was, newest last */
+    json_t *reader;              /* the capture loop's own part of the last restart point, or NULL */
+    struct pieces reader_pieces; /* of capture's next one */
+    GHashTable *keys;            /* a data set's name to its struct known_key, as the logs last showed it */
+    json_t *differences;         /* for each diff's origin: the ends of its last committed units' ids, oldest first */
 } published;
 
 struct published *published_new(int partition_count);
@@ -43,6 +58,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(published, published_free)
 
 /* Takes in an accepted message. The cursor is the caller's to move. */
 void published_fold(struct published *state, int partition, const struct message *message);
+
+/* Judges and takes in a record that another process wrote, and moves the cursor. */
+enum stream_verdict published_admit(struct published *state, int partition, int64_t offset, struct bytes encoded,
+                                    struct message *message, struct error *err);
+/* The restart point that this message completes, if any. The caller owns it. */
+json_t *pieces_join(struct pieces *pieces, const struct message *message);
 
 enum novelty { POSITION_NEW, POSITION_PUBLISHED, POSITION_CONTRADICTED /* another record was published from there */ };
 enum novelty published_compare(const struct published *state, int partition, const struct position *position);

@@ -11,6 +11,8 @@
 struct publisher {
     queue *queue;
     char *topic;
+    struct bytes origin; /* borrowed */
+    bool is_capture;
     queue_writer *writer;
     struct published *state;
     uint8_t stream[STREAM_ID_LENGTH];
@@ -22,7 +24,7 @@ struct publisher {
 static bool write_message(publisher *out, int partition, struct message *message, struct error *err)
 {
     memcpy(message->stream, out->stream, STREAM_ID_LENGTH);
-    message->origin = bytes_of_text(ORIGIN_CAPTURE);
+    message->origin = out->origin;
     message->epoch = out->epoch;
     out->encoded.length = 0;
     message_encode(message, &out->encoded);
@@ -31,7 +33,7 @@ static bool write_message(publisher *out, int partition, struct message *message
 
 static struct origin_state *own_origin(const publisher *out, int partition)
 {
-    return stream_origin(&out->state->partitions[partition].cursor, bytes_of_text(ORIGIN_CAPTURE));
+    return stream_origin(&out->state->partitions[partition].cursor, out->origin);
 }
 
 static bool publish(publisher *out, int partition, struct message *message, struct error *err)
@@ -39,12 +41,16 @@ static bool publish(publisher *out, int partition, struct message *message, stru
     struct origin_state *origin = own_origin(out, partition);
     message->sequence = ++origin->sequence;
     origin->epoch_began = true;
+    message->origin = out->origin;
     published_fold(out->state, partition, message);
     return write_message(out, partition, message, err);
 }
 
 static bool report_takeover(const publisher *out, struct error *err)
 {
+    if (!out->is_capture)
+        return error_set(err, ERROR_FAILED, "another run has taken over as %.*s in topic \"%s\"",
+                         BYTES_FORMAT(out->origin), out->topic);
     error_set(err, ERROR_FAILED, "another capture has taken over topic \"%s\"", out->topic);
     return error_set_hint(err, "Nothing is lost. Run one capture for each pipeline.");
 }
@@ -100,12 +106,15 @@ static bool claim(publisher *out, int partitions, struct error *err)
     return queue_flush(out->writer, err);
 }
 
-publisher *publisher_open(queue *handle, const char *topic, int partitions, struct error *err)
+publisher *publisher_open(queue *handle, const char *topic, int partitions, const char *origin,
+                          enum retention retention, struct error *err)
 {
     g_autoptr(publisher) out = g_new0(publisher, 1);
     out->queue = handle;
     out->topic = g_strdup(topic);
-    if (!queue_ensure_topic(handle, topic, partitions, RETAIN_A_WEEK, err))
+    out->origin = bytes_of_text(origin);
+    out->is_capture = strcmp(origin, ORIGIN_CAPTURE) == 0;
+    if (!queue_ensure_topic(handle, topic, partitions, retention, err))
         return NULL;
     out->writer = queue_writer_open(handle, topic, partitions, err);
     if (out->writer == NULL || !claim(out, partitions, err))
@@ -139,6 +148,11 @@ const struct published *publisher_state(const publisher *out)
     return out->state;
 }
 
+int64_t publisher_epoch(const publisher *out)
+{
+    return out->epoch;
+}
+
 struct publish_counts publisher_counts(const publisher *out)
 {
     return out->counts;
@@ -147,7 +161,8 @@ struct publish_counts publisher_counts(const publisher *out)
 /* Publishes the message unless the partition has it already, and counts it in `*sent` if it does. */
 static bool publish_once(publisher *out, int partition, struct message *message, int64_t *sent, struct error *err)
 {
-    enum novelty novelty = published_compare(out->state, partition, &message->position);
+    enum novelty novelty =
+        out->is_capture ? published_compare(out->state, partition, &message->position) : POSITION_NEW;
     if (novelty == POSITION_CONTRADICTED) {
         g_autofree char *place = position_describe(&message->position);
         error_set(err, ERROR_DAMAGED,
@@ -229,15 +244,15 @@ struct visit {
 static bool heed_other_writer(void *context, const struct queue_record *record, struct error *err)
 {
     const struct visit *visit = context;
+    const publisher *out = visit->out;
     struct message message;
     if (!message_decode(record->value, &message, err))
         return false;
-    if (message.kind == MESSAGE_EPOCH && bytes_equal(message.origin, bytes_of_text(ORIGIN_CAPTURE)) &&
-        message.epoch > visit->out->epoch)
-        return report_takeover(visit->out, err);
-    if (message_is_operators(&message))
-        published_fold(visit->out->state, visit->partition, &message);
-    return true;
+    if (bytes_equal(message.origin, out->origin))
+        return message.kind != MESSAGE_EPOCH || message.epoch <= out->epoch || report_takeover(out, err);
+    /* Recovery may have read it already. */
+    return record->offset < out->state->partitions[visit->partition].cursor.next_offset ||
+           published_admit(out->state, visit->partition, record->offset, record->value, &message, err) != STREAM_FAILED;
 }
 
 bool publisher_flush(publisher *out, struct error *err)
@@ -265,9 +280,14 @@ bool publisher_restart_point(publisher *out, json_t *reader, struct error *err)
 {
     if (!publisher_flush(out, err))
         return false;
-    json_incref(reader);
-    json_decref(out->state->reader);
-    out->state->reader = reader;
+    /* A restart from here would pass over the rest of capture's own. */
+    if (reader == NULL && out->state->reader_pieces.next > 0)
+        return true;
+    if (reader != NULL) {
+        json_incref(reader);
+        json_decref(out->state->reader);
+        out->state->reader = reader;
+    }
     json_t *point = published_to_json(out->state);
     g_autofree char *text = json_to_text(point);
     json_decref(point);

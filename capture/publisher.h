@@ -1,4 +1,4 @@
-/* The one writer of a CDC topic's captured messages. It numbers them, places them, and drops those that the topic
+/* The one writer of an origin's messages in a CDC topic. It numbers them, places them, and drops those that the topic
  * already has, so a source may be read again from any restart point. */
 #pragma once
 #include "capture/published.h"
@@ -6,12 +6,14 @@
 
 typedef struct publisher publisher;
 
-/* Creates the topic if need be, takes it over from any other capture, and recovers what it holds. */
-publisher *publisher_open(queue *handle, const char *topic, int partitions, struct error *err);
+/* Creates the topic if need be, takes it over from any other writer of `origin`, and recovers what it holds. */
+publisher *publisher_open(queue *handle, const char *topic, int partitions, const char *origin,
+                          enum retention retention, struct error *err);
 void publisher_close(publisher *out); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(publisher, publisher_close)
 
 const struct published *publisher_state(const publisher *out);
+int64_t publisher_epoch(const publisher *out);
 
 struct publish_counts {
     int64_t changes, commits, rollbacks;
@@ -32,5 +34,5 @@ bool publisher_send(publisher *out, struct error *err);
 /* Each of these makes all durable, and fails if another capture has taken over. */
 bool publisher_flush(publisher *out, struct error *err);
 bool publisher_heartbeat(publisher *out, struct error *err);
-/* `reader` comes back as publisher_state()->reader after a restart. */
+/* `reader` comes back as publisher_state()->reader after a restart. A diff gives NULL, and passes capture's on. */
 bool publisher_restart_point(publisher *out, json_t *reader, struct error *err);

@@ -1,31 +1,9 @@
 /* A restart point is written only after a flush in which its writer met no newer epoch. So it is true as of the
- * offsets that it records, even if it landed behind a successor's claim, and any one of them is a sound start. */
+ * offsets that it records, even if it landed behind a successor's claim, and any one of them is a sound start. That
+ * goes for a diff's as well, since each writer takes in what the others wrote. */
 #include "capture/recover.h"
 
 #include <inttypes.h>
-
-/* Joins the pieces of restart points. A successor's messages may lie between them. */
-struct pieces {
-    struct buffer text;
-    int64_t epoch;
-    int32_t next;
-};
-
-/* The restart point that this message completes, if any. The caller owns it. */
-static json_t *join_piece(struct pieces *pieces, const struct message *message)
-{
-    if (message->kind != MESSAGE_RESTART || message->epoch < pieces->epoch)
-        return NULL;
-    if (message->note.piece == 0) {
-        pieces->text.length = 0;
-        pieces->epoch = message->epoch;
-        pieces->next = 0;
-    }
-    if (message->epoch != pieces->epoch || message->note.piece != pieces->next)
-        return NULL;
-    buffer_append(&pieces->text, message->note.text.data, message->note.text.length);
-    return ++pieces->next == message->note.pieces ? json_from_bytes(buffer_bytes(&pieces->text)) : NULL;
-}
 
 struct search {
     struct pieces pieces;
@@ -38,7 +16,7 @@ static bool look_for_restart_point(void *context, const struct queue_record *rec
     struct message message;
     if (!message_decode(record->value, &message, err))
         return false;
-    json_t *point = join_piece(&search->pieces, &message);
+    json_t *point = pieces_join(&search->pieces, &message);
     if (point != NULL) {
         json_decref(search->found);
         search->found = point;
@@ -77,28 +55,18 @@ static struct published *last_restart_point(queue *handle, const char *topic, in
 struct replay {
     struct published *state;
     int partition;
-    struct pieces pieces;
     int64_t heard;
 };
 
 static bool replay_record(void *context, const struct queue_record *record, struct error *err)
 {
     struct replay *replay = context;
-    struct published *state = replay->state;
     struct message message;
     enum stream_verdict verdict =
-        stream_admit(&state->partitions[replay->partition].cursor, record->offset, record->value, &message, err);
-    if (verdict != STREAM_ACCEPT)
-        return verdict == STREAM_SKIP;
-    published_fold(state, replay->partition, &message);
-    if (message.sequence != NO_SEQUENCE)
+        published_admit(replay->state, replay->partition, record->offset, record->value, &message, err);
+    if (verdict == STREAM_ACCEPT && message.sequence != NO_SEQUENCE && message_is_captured(&message))
         replay->heard = MAX(replay->heard, record->time);
-    g_autoptr(json_t) point = join_piece(&replay->pieces, &message);
-    if (point != NULL) {
-        json_decref(state->reader);
-        state->reader = json_incref(json_object_get(point, "reader"));
-    }
-    return true;
+    return verdict != STREAM_FAILED;
 }
 
 struct published *recover_published(queue *handle, const char *topic, int64_t *heard, struct error *err)
@@ -116,7 +84,7 @@ struct published *recover_published(queue *handle, const char *topic, int64_t *h
                            (struct offsets){state->partitions[replay.partition].cursor.next_offset, held.end},
                            replay_record, &replay, err);
     }
-    buffer_free(&replay.pieces.text);
+
     if (heard != NULL)
         *heard = replay.heard;
     return sound ? g_steal_pointer(&state) : NULL;

@@ -29,7 +29,8 @@ static void print_help(FILE *out)
           "  ironwake COMMAND --help          a command's options and examples\n"
           "  ironwake --version\n\n"
           "Exit codes: 0 done; 1 failed; 2 wrong usage, pipeline file, copybook or DBD;\n"
-          "3 stopped at invalid data or a conflict; 4 a log or topic is damaged or has a gap.\n",
+          "3 stopped at invalid data or a conflict; 4 a log or topic is damaged or has a gap;\n"
+          "5 verify found differences.\n",
           out);
 }
 

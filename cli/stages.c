@@ -4,6 +4,12 @@
 
 #define PATIENCE_ONCE (60 * SECOND)
 
+/* With no logs there need be no capture to keep a restart point in the topic between one diff and the next. */
+static enum retention retention_of(const struct pipeline *loaded)
+{
+    return loaded->source.logs[0] == NULL && loaded->source.feed == NULL ? RETAIN_FOREVER : RETAIN_A_WEEK;
+}
+
 struct capture_settings stage_capture(const struct pipeline *loaded, bool once)
 {
     return (struct capture_settings){.source = &loaded->source,
@@ -12,6 +18,7 @@ struct capture_settings stage_capture(const struct pipeline *loaded, bool once)
                                      .queue = &loaded->queue,
                                      .topic = loaded->cdc_topic,
                                      .partitions = loaded->partitions,
+                                     .retention = retention_of(loaded),
                                      .once = once,
                                      .patience = once ? PATIENCE_ONCE : WAIT_FOREVER};
 }
@@ -25,6 +32,7 @@ struct apply_settings stage_apply(const struct pipeline *loaded, const atomic_bo
                                    .queue = &loaded->queue,
                                    .topic = loaded->cdc_topic,
                                    .partitions = loaded->partitions,
+                                   .retention = retention_of(loaded),
                                    .exception_topic = loaded->exception_topic,
                                    .uow_topic = loaded->uow_topic,
                                    .limits = loaded->exception_limits,

@@ -170,7 +170,7 @@ static bool begin_try(job *current, struct error *err)
            (!current->settings->restart || folders_save(current->folders, current->checkpoint, err));
 }
 
-static bool inputs_are_unchanged(const job *current, struct error *err)
+bool job_check_inputs(const job *current, struct error *err)
 {
     g_autoptr(json_t) identity = identity_take(current->plan, err);
     if (identity == NULL)
@@ -213,8 +213,8 @@ static bool run_phase(job *current, size_t index, struct error *err)
     current->progress = progress_begin(current->title, phase->name);
     bool done = phase->run(current, plan->context, err);
     progress_end();
-    return done && (index + 1 == plan->phase_count ||
-                    (inputs_are_unchanged(current, err) && record_phase(current, phase, err)));
+    return done &&
+           (index + 1 == plan->phase_count || (job_check_inputs(current, err) && record_phase(current, phase, err)));
 }
 
 static void record_failure(job *current, const struct phase *phase, struct error *err)

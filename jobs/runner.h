@@ -52,6 +52,9 @@ struct work_file job_file(job *current, const char *name);
  * record, from the job's thread. Fails once a shutdown is requested, and the phase then returns false. */
 bool job_progress(job *current, int64_t done, int64_t total, struct error *err);
 
+/* Fails if an input has changed since the try began. The runner asks after each phase but the last. */
+bool job_check_inputs(const job *current, struct error *err);
+
 /* The pipeline's unfinished jobs, as an array of the objects that docs/jobs.md describes. The caller owns it. */
 json_t *jobs_list(const struct job_settings *settings, const char *pipeline, struct error *err);
 /* Deletes the checkpoint and work files of a job that is not running. Returns its entry of the list, likewise. */

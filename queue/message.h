@@ -29,6 +29,12 @@ enum operation {
 
 enum organization { ORGANIZATION_KSDS, ORGANIZATION_ESDS, ORGANIZATION_RRDS, ORGANIZATION_IMS };
 
+/* How a data set's records are keyed. */
+struct key_shape {
+    enum organization organization;
+    int32_t start, length; /* `start` is as a change's `key_start` */
+};
+
 struct change {
     int64_t ordinal;     /* counts the unit's changes in this partition, from 1 */
     struct bytes source; /* the data set's name, or DBD/SEGMENT */
@@ -89,6 +95,8 @@ struct note {
 
 #define ORIGIN_CAPTURE "capture"
 #define ORIGIN_OPERATOR "operator"
+/* And then the name of a data set or DBD. */
+#define ORIGIN_DIFF "diff:"
 #define ORIGIN_LOAD "load-" /* and the job's id; such a change is only ever published inside an exception */
 /* The sequence number of a message that stands outside its origin's sequence. */
 #define NO_SEQUENCE 0
@@ -114,6 +122,11 @@ struct message {
 static inline bool message_is_operators(const struct message *message)
 {
     return bytes_equal(message->origin, bytes_of_text(ORIGIN_OPERATOR));
+}
+
+static inline bool message_is_captured(const struct message *message)
+{
+    return bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE));
 }
 
 static inline bool change_removes(const struct change *change)

@@ -1,4 +1,6 @@
 /* Builds mappings from their specs, and frees them. */
+#include <xxhash.h>
+
 #include "base/user_input.h"
 #include "schema/dbd_layout.h"
 #include "schema/mapping_plan.h"
@@ -17,6 +19,7 @@ static void draft_start(struct draft *draft, const struct mapping_spec *spec)
     mapping->on_invalid = spec->on_invalid;
     mapping->on_conflict = spec->on_conflict;
     mapping->compare_before = spec->compare_before;
+    mapping->is_blocked = spec->is_blocked;
     mapping->plan = g_new0(struct mapping_plan, 1);
     mapping->plan->database = spec->database != NULL ? dbd_share(spec->database) : NULL;
     mapping->plan->segment = spec->segment;
@@ -172,14 +175,42 @@ static bool check_against_earlier(const struct draft *draft, const struct draft 
     return true;
 }
 
+static void digest_text(struct mapping *mapping, const char *text)
+{
+    mapping->digest = XXH3_64bits_withSeed(text, strlen(text), mapping->digest);
+}
+
+/* The settings name files, whose contents count too. */
+static void take_digest(const struct draft *draft)
+{
+    const struct mapping_plan *owner = draft->plan;
+    struct mapping *mapping = draft->mapping;
+    mapping->digest = XXH3_64bits_withSeed(owner->script_source.data, owner->script_source.length, draft->spec->digest);
+    digest_text(mapping, codepage_name(owner->rules.codepage));
+    for (guint i = 0; i < owner->layout->items->len; i++) {
+        const struct item *item = owner->layout->items->pdata[i];
+        const int64_t traits[] = {item->kind,      item->offset,       item->length,    item->scale,
+                                  item->is_signed, item->sign_leading, item->occurs_max};
+        mapping->digest = XXH3_64bits_withSeed(traits, sizeof traits, mapping->digest);
+        digest_text(mapping, item_name(item));
+    }
+    for (const struct dbd_segment *segment = owner->segment; segment != NULL; segment = segment->parent) {
+        const int64_t traits[] = {segment->code, segment->concatenated_key_length, segment->key_is_unique,
+                                  segment->key != NULL ? segment->key->offset : 0};
+        mapping->digest = XXH3_64bits_withSeed(traits, sizeof traits, mapping->digest);
+    }
+}
+
 static bool build_one(struct draft *drafts, size_t index, struct error *err)
 {
     struct draft *draft = &drafts[index];
     if (check_against_earlier(draft, drafts, index, err) && load_layout(draft, err) &&
         draft_resolve_rules(draft, err) && draft_add_ancestors(draft, drafts, index, err) &&
         draft_find_key(draft, err) && compile_row(draft, err) && check_segment_length(draft, err) &&
-        draft_add_columns(draft, err) && load_script(draft, err))
+        draft_add_columns(draft, err) && load_script(draft, err)) {
+        take_digest(draft);
         return true;
+    }
     if (draft->spec->place == NULL)
         return error_add_context(err, "in mapping \"%s\"", draft->spec->name);
     return error_add_context(err, "in mapping \"%s\" at %s", draft->spec->name, draft->spec->place);

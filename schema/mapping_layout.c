@@ -35,6 +35,11 @@ bool mapping_is_variable(const struct mapping *mapping)
     return !mapping->plan->rules.whole_records;
 }
 
+bool mapping_filters(const struct mapping *mapping)
+{
+    return mapping->plan->rules.where_count > 0 || mapping->plan->script_path != NULL;
+}
+
 void mapping_key_place(const struct mapping *mapping, size_t *offset, size_t *length)
 {
     *offset = mapping->plan->key.offset;

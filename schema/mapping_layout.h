@@ -14,6 +14,8 @@ const struct dbd_segment *mapping_segment(const struct mapping *mapping);
 /* The bytes in a record with every table full. */
 size_t mapping_record_length(const struct mapping *mapping);
 bool mapping_is_variable(const struct mapping *mapping);
+/* Whether `where` or a script may leave records out. */
+bool mapping_filters(const struct mapping *mapping);
 
 /* The bytes of a record from its first key field to its last. The length is 0 if it has none. */
 void mapping_key_place(const struct mapping *mapping, size_t *offset, size_t *length);

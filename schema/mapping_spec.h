@@ -27,6 +27,7 @@ enum address_kind { ADDRESS_UNSTATED, ADDRESS_RBA, ADDRESS_RRN };
 
 struct mapping_spec {
     const char *name, *place;
+    uint64_t digest; /* of the settings as they were written */
     enum invalid_policy on_invalid;
     enum conflict_policy on_conflict;
     bool compare_before;
@@ -35,7 +36,7 @@ struct mapping_spec {
     enum address_kind address;
     const struct field_name *key;
     size_t key_count;
-    bool unrecoverable, variable_length;
+    bool unrecoverable, variable_length, is_blocked;
 
     const struct dbd *database; /* IMS */
     const struct dbd_segment *segment;

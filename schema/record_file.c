@@ -199,7 +199,7 @@ static bool fail_length(const record_file *file, uint64_t size, struct error *er
 
 static bool fail_framing(const record_file *file, const char *fault, struct error *err)
 {
-    g_autofree char *hex = bytes_to_hex(available(file), DESCRIPTOR_LENGTH);
+    g_autofree char *hex = bytes_to_hex(available(file), file->options.hides_bytes ? 0 : DESCRIPTOR_LENGTH);
     error_set(err, ERROR_DATA,
               "%s does not fit its record format: at offset %" PRIu64 ", after %" PRIu64 " records, %s (X'%s')",
               file->name, file->position, file->number, fault, hex);
@@ -461,6 +461,11 @@ void record_file_free(record_file *file)
 uint64_t record_file_number(const record_file *file)
 {
     return file->number;
+}
+
+uint64_t record_file_offset(const record_file *file)
+{
+    return file->record_position;
 }
 
 bool record_file_explain(const record_file *file, struct error *err)

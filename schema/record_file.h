@@ -21,6 +21,7 @@ struct record_file_options {
     bool rdw_excludes_itself;            /* RECFM_V: not z/OS's */
     const plan *plan;                    /* RECFM_UNFRAMED: measures each record */
     const codepage *codepage;            /* to tell a text-mode transfer; may be NULL */
+    bool hides_bytes;                    /* no message shows any of the file, since some of it is to be redacted */
 };
 
 typedef struct record_file record_file;
@@ -36,6 +37,8 @@ bool record_file_next(record_file *file, struct bytes *record, struct error *err
 
 /* Of the last record given, counting from 1. */
 uint64_t record_file_number(const record_file *file);
+/* Where it starts in the file. */
+uint64_t record_file_offset(const record_file *file);
 
 /* For an error in the last record: adds its number and place in the file, and, if the file looks wrongly framed or
  * transferred as text, puts that in the hint. Returns false. */

@@ -63,7 +63,10 @@ static bool find_replay(const struct refill_request *request, queue **handle, in
     const struct apply_settings *settings = request->settings;
     if (*handle == NULL)
         *handle = queue_open(settings->queue, (struct queue_use){.patience = settings->patience}, err);
-    *range = (struct replay_range){settings, *handle, partition, request->as_of, {.end = point->cursor.next_offset}};
+    *range =
+        (struct replay_range){settings, *handle, partition, request->as_of, {.end = point->cursor.next_offset}, false};
+    for (size_t i = 0; i < point->cursor.origin_count; i++)
+        range->has_diffs |= g_str_has_prefix(point->cursor.origins[i].name, ORIGIN_DIFF);
     return *handle != NULL && replay_find_start(range, err);
 }
 

@@ -43,6 +43,9 @@ static bool read_record(void *context, const struct queue_record *record, struct
     enum stream_verdict verdict = stream_admit(&reading->cursor, record->offset, record->value, &message, err);
     if (verdict != STREAM_ACCEPT)
         return verdict != STREAM_FAILED;
+    /* Capture's times may not have caught up with a diff just before the range, but none is dated after it was sent. */
+    reading->too_late |= !reading->timed && reading->range->has_diffs && reading->range->offsets.first > 0 &&
+                         record->time >= reading->range->since;
     bool in_unit = message.kind == MESSAGE_CHANGE || message.kind == MESSAGE_MARKER;
     if (!reading->timed)
         check_first_time(reading, &message);

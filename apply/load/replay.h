@@ -9,6 +9,7 @@ struct replay_range {
     int partition;
     int64_t since; /* every unit that ended at or after this time is wanted whole */
     struct offsets offsets;
+    bool has_diffs; /* the partition has had messages from a diff */
 };
 
 /* Sets `offsets.first`, going back from `offsets.end` no further than needed. Fails with ERROR_CONFIG if the topic no

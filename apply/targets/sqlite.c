@@ -354,6 +354,11 @@ static bool sqlite_read(struct target *base, const struct table *table, const ui
     return status == SQLITE_DONE || sqlite_file_fail(sqlite->db, "read", err);
 }
 
+sqlite3 *sqlite_target_database(const struct target *base)
+{
+    return ((const struct sqlite_target *)base)->db;
+}
+
 static void sqlite_close(struct target *base)
 {
     struct sqlite_target *sqlite = (struct sqlite_target *)base;

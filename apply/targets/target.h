@@ -71,4 +71,5 @@ bool target_open_tables(struct target *handle, const struct table *const *tables
                         bool *exist, struct error *err);
 
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err);
+struct sqlite3 *sqlite_target_database(const struct target *base);
 struct target *postgres_target_open(const char *url, bool writes, struct error *err);

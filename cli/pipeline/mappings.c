@@ -1,5 +1,7 @@
 #include "cli/pipeline/mappings.h"
 
+#include <xxhash.h>
+
 #include "cli/pipeline/settings.h"
 #include "schema/mapping_spec.h"
 
@@ -150,6 +152,7 @@ static bool read_vsam(struct reading *in, const struct node *mapping, struct map
     spec->key = read_names(in, node_member(mapping, "key"), &spec->key_count);
     spec->unrecoverable = setting_is(mapping, "recoverable", "false");
     spec->variable_length = *node_text(mapping, "recfm") == 'v';
+    spec->is_blocked = setting_is(mapping, "recfm", "vb");
     spec->address = setting_is(mapping, "organization", "esds")   ? ADDRESS_RBA
                     : setting_is(mapping, "organization", "rrds") ? ADDRESS_RRN
                                                                   : ADDRESS_UNSTATED;
@@ -193,10 +196,21 @@ static bool check_name(const struct node *mapping, struct error *err)
     return true;
 }
 
+static uint64_t node_digest(const struct node *tree, uint64_t seed)
+{
+    const char *const texts[] = {tree->key != NULL ? tree->key : "", tree->text != NULL ? tree->text : ""};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        seed = XXH3_64bits_withSeed(texts[i], strlen(texts[i]), seed + node_count(tree));
+    node_foreach (child, tree)
+        seed = node_digest(child, seed);
+    return seed;
+}
+
 static bool read_mapping(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
 {
     spec->name = mapping->key;
     spec->place = mapping->place;
+    spec->digest = node_digest(mapping, 0);
     spec->on_invalid =
         strcmp(inherited(in, mapping, "on_invalid")->text, "exception") == 0 ? ON_INVALID_EXCEPTION : ON_INVALID_STOP;
     spec->on_conflict = conflict_policy_named(inherited(in, mapping, "on_conflict")->text);

@@ -26,7 +26,7 @@ TestSuite(publisher, .init = open_queue, .fini = close_queue);
 
 static publisher *start(const char *topic)
 {
-    publisher *out = publisher_open(handle, topic, PARTITIONS, &err);
+    publisher *out = publisher_open(handle, topic, PARTITIONS, ORIGIN_CAPTURE, RETAIN_A_WEEK, &err);
     assert_ok(out != NULL, err);
     return out;
 }

@@ -1,0 +1,59 @@
+/* What an unload is a copy of: one data set or one IMS database, the mappings that it fills, and where its keys lie. */
+#pragma once
+#include "apply/apply.h"
+#include "queue/message.h"
+#include "schema/record_file.h"
+
+/* What the user says of the file's form. Starts as {0}. */
+struct unload_options {
+    char *recfm;
+    char *keys;        /* LENGTH,OFFSET */
+    int address_bytes; /* 4 or 8 */
+    gboolean address_prefix, dense;
+    bool has_address_file;
+};
+
+enum address_source { ADDRESS_NONE, ADDRESS_FROM_FILE, ADDRESS_FROM_PREFIX, ADDRESS_FROM_COUNT };
+
+enum unload_use {
+    USE_FOR_TABLE,  /* the named mapping alone, or for IMS all those of its database */
+    USE_FOR_SOURCE, /* every mapping of the data set or database; raw keys must be the log's */
+};
+
+typedef struct unload_subject {
+    const struct apply_settings *settings;
+    const struct mapping *named;
+    char *name;       /* the data set's, or the DBD's */
+    size_t *mappings; /* indexes into the settings' mappings, rising */
+    size_t mapping_count;
+    GPtrArray *redacting; /* the data set's or database's mappings that blank something */
+
+    enum record_format format;
+    struct key_shape key; /* not for IMS, but for its `organization` */
+    enum address_source addresses;
+    /* The key is only known from the fields of mappings that filter, so the records that they leave out may repeat it.
+     */
+    bool loose;
+} unload_subject;
+
+/* Asks the queue what the log has shown of the data set's key. Fails with ERROR_CONFIG if the keys cannot be known. */
+struct unload_subject *unload_subject_new(const struct apply_settings *settings, const char *mapping,
+                                          const struct unload_options *options, enum unload_use use, struct error *err);
+/* The same without the keys, and so without the queue. */
+struct unload_subject *unload_subject_find(const struct apply_settings *settings, const char *mapping,
+                                           const char *recfm, enum unload_use use, struct error *err);
+void unload_subject_free(struct unload_subject *subject); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(unload_subject, unload_subject_free)
+
+static inline const struct mapping *subject_mapping(const struct unload_subject *subject, size_t index)
+{
+    return subject->settings->mappings[subject->mappings[index]];
+}
+
+static inline bool subject_is_ims(const struct unload_subject *subject)
+{
+    return subject->named->level_count > 0;
+}
+
+/* All that shapes the records that a reader gives, as a job's settings. The caller owns it. */
+json_t *unload_subject_settings(const struct unload_subject *subject);
