@@ -138,9 +138,12 @@ static bool read_source(struct pipeline *loaded, const struct node *root, struct
     settings->elements_pointer_at = setting_number(section, "elements_pointer_at");
     settings->token_at = setting_number(section, "token_at");
     settings->filtered = setting_is(section, "filtered", "true");
-    if (settings->logs[0] == NULL && feed == NULL)
-        return node_fail(section, err, "\"source\" lacks the setting \"logs\"");
-    return check_patterns(node_member(section, "logs"), err);
+    const struct node *logs = node_member(section, "logs");
+    if (feed == NULL && (logs == NULL || (logs->kind != NODE_LIST && settings->logs[0] == NULL))) {
+        node_fail(section, err, "\"source\" lacks the setting \"logs\"");
+        return error_set_hint(err, "For a pipeline that only load and diff feed, write \"logs: []\".");
+    }
+    return check_patterns(logs, err);
 }
 
 static struct node *read_tree(const char *path, struct bytes text, char *const *overrides, struct error *err)

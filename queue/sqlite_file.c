@@ -71,7 +71,9 @@ bool sqlite_file_fail(sqlite3 *db, const char *action, struct error *err)
     default:
         break;
     }
-    return error_set(err, kind, "could not %s \"%s\": %s", action, sqlite3_db_filename(db, "main"), sqlite3_errmsg(db));
+    bool has_errno = sqlite3_errcode(db) == SQLITE_IOERR && sqlite3_system_errno(db) != 0;
+    return error_set(err, kind, "could not %s \"%s\": %s", action, sqlite3_db_filename(db, "main"),
+                     has_errno ? g_strerror(sqlite3_system_errno(db)) : sqlite3_errmsg(db));
 }
 
 bool sqlite_file_execute(sqlite3 *db, const char *sql, struct error *err)

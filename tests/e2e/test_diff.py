@@ -19,7 +19,7 @@ def loaded(ironwake, backend, logs=False, **settings):
     """It holds A, and has the unloads a, b and c."""
     bank = VsamBank(ironwake, backend, compare_before=True, **settings)
     if not logs:
-        del bank.settings["source"]["logs"]
+        bank.settings["source"]["logs"] = []
     for name, records in (("a", A), ("b", B), ("c", C)):
         repro(bank, records, name)
     bank("load", "accounts", "a")
@@ -87,7 +87,7 @@ def test_a_full_queue_is_waited_out_and_a_stop_then_resumes(ironwake, local_back
     bank = loaded(ironwake, local_backend)
     bank.run()
     stuck = ironwake.start("diff", bank.path, "accounts", "a", "b", env=disk_full(phase(3), bank.folder))
-    stuck.wait_until(lambda: "full" in stuck.stderr or "disk" in stuck.stderr)
+    stuck.wait_until(lambda: "full" in stuck.stderr or "space" in stuck.stderr)
     stuck.stop(expect=1)
     assert phases_run(bank("diff", "accounts", "a", "b")) == [3]
     assert applied(bank) == A_TO_B

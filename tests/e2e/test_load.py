@@ -94,7 +94,7 @@ def test_a_stated_count_finds_a_cut_between_records(bank):
         (["accounts", "absent.ps"], "No such file"),
         (["accounts", "."], "not a plain file"),
         (["accounts", "old.ps", "--until", "2026-03-02T00:00:00Z"], "--until needs --as-of"),
-        (["accounts", "old.ps", "--as-of", "2026-03-02T01:00Z", "--until", "2026-03-02T00:00Z"], "--until"),
+        (["accounts", "old.ps", "--as-of", "2026-03-02T01:00:00Z", "--until", "2026-03-02T00:00:00Z"], "is before"),
         (["accounts", "old.ps", "--as-of", "2999-03-02T00:00:00Z"], "yet to come"),
         (["accounts", "old.ps", "--keys", "6"], "LENGTH,OFFSET"),
         (["accounts", "old.ps", "--keys", "6,20"], "does not lie in a record"),

@@ -72,7 +72,7 @@ def work_folder(bank):
 
 def carddemo_pipeline(folder, kind, mappings, **settings):
     """It takes $NAME, $QUEUE and $TARGET, and has no logs."""
-    common = {"name": "${NAME}", "queue": "${QUEUE}", "target": "${TARGET}", "source": {"type": kind}}
+    common = {"name": "${NAME}", "queue": "${QUEUE}", "target": "${TARGET}", "source": {"type": kind, "logs": []}}
     return write_yaml(folder / "carddemo.yaml", {**common, "mappings": mappings, **settings})
 
 
