@@ -32,8 +32,8 @@ static bool take_exception(void *context, struct bytes row, struct error *err)
     bool is_wanted = false;
     for (size_t i = 0; i < in->run->table_count; i++)
         is_wanted |= cell_is(row.data, LEDGER_MAPPING, in->run->tables[i].lane.mapping->name);
-    is_wanted &=
-        cell_is(row.data, LEDGER_PIPELINE, in->run->settings->pipeline) && cell_is(row.data, LEDGER_STATE, STATE_OPEN);
+    is_wanted &= cell_is(row.data, LEDGER_PIPELINE, in->run->settings->pipeline) &&
+                 cell_is(row.data, LEDGER_STATE, EXCEPTION_OPEN);
     return !is_wanted || store(in, (struct bytes){0}, row, err);
 }
 
@@ -54,15 +54,15 @@ static bool take_row(void *context, struct bytes row, struct error *err)
 
 static json_t *partition_progress(const struct verify *run, struct bytes saved, struct error *err)
 {
-    g_autofree const char **names = g_new(const char *, run->table_count);
-    for (size_t i = 0; i < run->table_count; i++)
-        names[i] = run->tables[i].lane.mapping->name;
     g_auto(checkpoint) point = {0};
-    if (!checkpoint_read(&point, saved, names, run->table_count, err))
+    if (!checkpoint_read(&point, saved, run->settings->mappings, run->settings->mapping_count, err))
         return NULL;
     int64_t changed = 0, loaded = 0;
     json_t *tallies = json_array();
-    for (const struct tally *tally = point.tallies; tally < point.tallies + run->table_count; tally++) {
+    const char *offline = NULL;
+    for (size_t i = 0; i < run->table_count; i++) {
+        const struct tally *tally = &point.tallies[run->request->subject->mappings[i]];
+        offline = tally_is_live(tally) ? offline : mapping_state_name(tally->spill.state);
         changed = MAX(changed, tally->last_ended);
         loaded = MAX(loaded, tally->window.as_of);
         json_array_append_new(
@@ -70,8 +70,8 @@ static json_t *partition_progress(const struct verify *run, struct bytes saved, 
                                   tally_applied(tally) + tally->counts[COUNT_DIVERTED] + tally->counts[COUNT_RECYCLED],
                                   tally->load_id));
     }
-    return json_pack("{sI so sI sI}", "offset", (json_int_t)point.cursor.next_offset, "tallies", tallies, "changed",
-                     (json_int_t)changed, "loaded", (json_int_t)loaded);
+    return json_pack("{ss* sI so sI sI}", "offline", offline, "offset", (json_int_t)point.cursor.next_offset, "tallies",
+                     tallies, "changed", (json_int_t)changed, "loaded", (json_int_t)loaded);
 }
 
 json_t *verify_read_progress(const struct verify *run, struct target *handle, struct error *err)

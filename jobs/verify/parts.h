@@ -82,5 +82,5 @@ bool verify_compare(job *current, void *context, struct error *err);
 bool verify_repair(job *current, void *context, struct error *err);
 
 /* For each partition, where apply stands: its `offset`, the tables' `tallies`, and when they were last `changed` and
- * from when they were `loaded`. The caller owns it. */
+ * from when they were `loaded`; and their state, if one is `offline`. The caller owns it. */
 json_t *verify_read_progress(const struct verify *run, struct target *handle, struct error *err);

@@ -101,6 +101,11 @@ static bool check_progress(const struct repair *repair, const json_t *before, st
     g_autoptr(json_t) now = verify_read_progress(repair->run, repair->target, err);
     for (size_t i = 0; i < json_array_size(now); i++) {
         const json_t *partition = json_array_get(now, i);
+        const char *offline = json_member_text(partition, "offline");
+        if (*offline != '\0') {
+            error_set(err, ERROR_CONFIG, "the mapping is %s, so its table lacks changes and is left alone", offline);
+            return error_set_hint(err, "Activate it, let it catch up, and verify again.");
+        }
         if (!json_equal(json_object_get(partition, "tallies"), json_object_get(json_array_get(before, i), "tallies"))) {
             error_set(err, ERROR_CONFIG, "changes to %s were applied or loaded after the target was read",
                       repair->run->request->subject->name);

@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "apply/routes.h"
+#include "apply/session/routes.h"
 
 struct watched_row {
     uint64_t id;         /* a hash of its table and key */

@@ -32,7 +32,7 @@ def diff(bank, old, new, *options):
 
 def applied(bank):
     bank("apply", "--once")
-    return {name: count for name, count in bank.counts().items() if name != "loaded"}
+    return {name: count for name, count in bank.counts().items() if name not in ("loaded", "open_exceptions")}
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
@@ -171,7 +171,7 @@ def test_diff_runs_beside_capture_and_places_keys_as_it_does(ironwake, backend):
     assert diff(bank, "later", "c")["repeated"]
     bank.commit(((9, 9), None))
     bank.run()
-    assert not bank.status()["mappings"]["accounts"]["needs_load"]
+    assert bank.status()["mappings"]["accounts"].get("needs_load_because") is None
     places = {}
     for message in ironwake("dump", bank.topic("cdc"), "--json").jsonl():
         if message["kind"] == "change":

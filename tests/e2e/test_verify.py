@@ -226,6 +226,13 @@ def test_a_repair_is_refused_while_changes_wait_and_if_it_would_undo_one(ironwak
     bank.assert_accounts(*ROWS)
 
 
+def test_a_spilling_mapping_is_not_repaired(ironwake, local_backend):
+    bank = replicated(ironwake, local_backend)
+    bank("mapping drain", "accounts")
+    tamper(bank)
+    assert_refused(bank, "the mapping is spilling")
+
+
 def test_only_an_open_unit_on_a_differing_row_holds_a_repair_up(ironwake, local_backend):
     bank = replicated(ironwake, local_backend)
     tamper(bank)
