@@ -290,7 +290,7 @@ json_t *published_to_json(const struct published *state)
         const struct open_unit *unit = value;
         json_object_setn_new(units, (const char *)unit->id.data, unit->id.length, unit_to_json(state, unit));
     }
-    return json_pack("{si so so sI sO so sO sO?}", "version", RESTART_POINT_VERSION, "partitions", partitions, "units",
+    return json_pack("{si so so sI sO so sO sO*}", "version", RESTART_POINT_VERSION, "partitions", partitions, "units",
                      units, "order_time", (json_int_t)state->order_time, "gaps", state->gaps, "keys",
                      keys_to_json(state), "differences", state->differences, "reader", state->reader);
 }

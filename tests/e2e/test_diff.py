@@ -140,9 +140,7 @@ def test_an_unfinished_difference_of_other_files_is_rolled_back(ironwake, local_
 def test_a_frozen_run_that_was_replaced_adds_nothing(ironwake, server_backend):
     bank = loaded(ironwake, server_backend, partitions=2)
     file = many(bank)
-    frozen = ironwake.start(
-        "diff", bank.path, "accounts", "a", file, env=signalled(phase(3), signal.SIGSTOP, skip=8)
-    )
+    frozen = ironwake.start("diff", bank.path, "accounts", "a", file, env=signalled(phase(3), signal.SIGSTOP, skip=8))
     os.waitid(os.P_PID, frozen.pid, os.WSTOPPED)
     other = bank.folder / "elsewhere.yaml"
     other.write_text(bank.path.read_text() + "jobs: {work_dir: elsewhere}\n")

@@ -173,7 +173,9 @@ def test_readers_see_the_old_rows_or_the_new_and_the_table_keeps_what_it_has(iro
         catalog = "SELECT name, sql FROM sqlite_master WHERE name IN ('accounts', 'by_owner', 'totals') ORDER BY 1"
     else:
         database.query("GRANT SELECT ON accounts TO PUBLIC")
-        catalog = "SELECT oid, relacl::text FROM pg_class WHERE relname IN ('accounts', 'by_owner', 'totals') ORDER BY 1"
+        catalog = (
+            "SELECT oid, relacl::text FROM pg_class WHERE relname IN ('accounts', 'by_owner', 'totals') ORDER BY 1"
+        )
     before, seen, count = database.query(catalog), set(), 30_000
     with closing(database.connect()) as early:
         early.execute("BEGIN" if database.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ")
@@ -248,14 +250,18 @@ def test_addresses_come_from_a_stated_source(ironwake, backend):
     keyed_by_address(bank, "rrds")
 
     def assert_slots(*slots):
-        bank.target.assert_rows("accounts", [{"rrn": n, **account_row(*row)} for n, row in zip(slots, OLD, strict=True)])
+        bank.target.assert_rows(
+            "accounts", [{"rrn": n, **account_row(*row)} for n, row in zip(slots, OLD, strict=True)]
+        )
 
     file = repro(bank, OLD)
     bank("load", "accounts", file, "--dense")
     assert_slots(1, 2)
     bank("load", "accounts", file, "--address-file", save(bank, "a.txt", b"\xef\xbb\xbf 12\r\n005\r\n\r\n"))
     assert_slots(12, 5)
-    prefixed = repro(bank, [struct.pack(">I", n) + account(*row) for n, row in zip((3, 70000), OLD, strict=True)], "p.ps")
+    prefixed = repro(
+        bank, [struct.pack(">I", n) + account(*row) for n, row in zip((3, 70000), OLD, strict=True)], "p.ps"
+    )
     bank("load", "accounts", prefixed, "--address-prefix")
     for lines, complaint in (
         (b"1\n", "ends after 1 addresses"),
@@ -265,7 +271,9 @@ def test_addresses_come_from_a_stated_source(ironwake, backend):
         (b"0\n1\n", "count from 1"),
         ("1\n2\n".encode("utf-16"), "UTF-16"),
     ):
-        assert complaint in bank("load", "accounts", file, "--address-file", save(bank, "a.txt", lines), expect=3).stderr
+        assert (
+            complaint in bank("load", "accounts", file, "--address-file", save(bank, "a.txt", lines), expect=3).stderr
+        )
     assert_slots(3, 70000)
 
 

@@ -52,7 +52,7 @@ def test_differences_are_found_by_key_and_column_and_repaired(ironwake, backend)
     tamper(bank)
     assert findings(bank) == TAMPERED
     report = bank("verify", "accounts", "a.ps", expect=5).stdout
-    assert "differing acct_id = 2 (record 2); owner is null where the unload has \"ADA\"; balance is 2.01" in report
+    assert 'differing acct_id = 2 (record 2); owner is null where the unload has "ADA"; balance is 2.01' in report
     assert "4 record(s), 4 row(s): 2 match, 1 missing, 1 extra, 1 differing" in report
     assert findings(bank, "--repair", expect=0) == TAMPERED
     bank.assert_accounts(*ROWS)
@@ -119,13 +119,21 @@ WIDE_TABLES = {
 
 @pytest.mark.parametrize(
     ("target", "table"),
-    [("sqlite", "created"), ("sqlite", "texts"), ("postgres", "created"), ("postgres", "texts"), ("postgres", "others")],
+    [
+        ("sqlite", "created"),
+        ("sqlite", "texts"),
+        ("postgres", "created"),
+        ("postgres", "texts"),
+        ("postgres", "others"),
+    ],
 )
 def test_every_column_type_in_any_table_that_can_hold_it(ironwake, request, target, table):
     database = request.getfixturevalue(target)
     ironwake.env["TARGET"] = database.url
     if WIDE_TABLES[table] is not None:
-        database.query(f"CREATE TABLE wide ({WIDE_TABLES[table]})".replace("bytea", "blob" if database.is_sqlite else "bytea"))
+        database.query(
+            f"CREATE TABLE wide ({WIDE_TABLES[table]})".replace("bytea", "blob" if database.is_sqlite else "bytea")
+        )
     fields = {"RAW": {"bytes": True}, "BORN": {"date": "%Y%m%d"}, "SEEN": {"date": "%Y-%m-%d %H:%M:%S"}}
     mapping = {"dataset": "A.WIDE", "copybook": "wide.cpy", "key": ["ID"], "fields": fields}
     site = Site(ironwake, "cics", {"wide": mapping}, {"wide.cpy": WIDE})
@@ -134,13 +142,24 @@ def test_every_column_type_in_any_table_that_can_hold_it(ironwake, request, targ
         numbers = packed(big, 16) + packed(price, 4) + bytes.fromhex("4019999999999999") + b"\x00\xff"
         return text(f"{number:04d}") + numbers + text(f"{born}1969-12-31 23:59:58{stamp:26}É     Z10Y25")
 
-    records = [record(1, -(10**29) - 7, 12345, "19000101"), record(20, 10, -10, "00000000"), record(3, 0, 0, "99991231")]
+    records = [
+        record(1, -(10**29) - 7, 12345, "19000101"),
+        record(20, 10, -10, "00000000"),
+        record(3, 0, 0, "99991231"),
+    ]
     (site.folder / "a.ps").write_bytes(b"".join(records))
     if table == "others":
         site.settings["mappings"]["wide"]["columns"] = "ID BIG RATE RAW BORN SEEN STAMP CODE-A ITEM".split()
     site("load", "wide", "a.ps")
     assert "3 match" in site("verify", "wide", "a.ps").stdout
-    wrong = {"big": "1", "rate": "0.5", "born": "2001-02-03", "seen": "2001-02-03 04:05:06", "code_a": "x", "item": "[]"}
+    wrong = {
+        "big": "1",
+        "rate": "0.5",
+        "born": "2001-02-03",
+        "seen": "2001-02-03 04:05:06",
+        "code_a": "x",
+        "item": "[]",
+    }
     database.query("UPDATE wide SET " + ", ".join(f"{name} = '{value}'" for name, value in wrong.items()))
     found = site("verify", "wide", "a.ps", "--json", "--repair").jsonl()
     assert [list(each["columns"]) for each in found] == [list(wrong)] * 3
@@ -170,7 +189,10 @@ def test_an_ims_database_is_verified_and_repaired_whole(ironwake, backend):
     )
     bank("load", "accounts", hd_unload(bank, {(1,): [(1, 5)], (2,): [(1, 6)]}))
     file = hd_unload(bank, {(3,): [(4, 4)], (1,): [(1, 7)]}, "b.hd")
-    assert [(each["mapping"], each["kind"], *each["key"].values()) for each in findings(bank, "--repair", file=file, expect=0)] == [
+    assert [
+        (each["mapping"], each["kind"], *each["key"].values())
+        for each in findings(bank, "--repair", file=file, expect=0)
+    ] == [
         ("accounts", "extra", 2),
         ("accounts", "missing", 3),
         ("charges", "differing", 1, 1),
@@ -200,7 +222,9 @@ def test_an_rrds_is_compared_by_slot(ironwake, local_backend):
     bank = VsamBank(ironwake, local_backend)
     keyed_by_address(bank, "rrds")
     bank("load", "accounts", repro(bank, ROWS), "--dense")
-    assert findings(bank, "--dense", file=repro(bank, ROWS[:3])) == [{"mapping": "accounts", "kind": "extra", "key": {"rrn": 4}}]
+    assert findings(bank, "--dense", file=repro(bank, ROWS[:3])) == [
+        {"mapping": "accounts", "kind": "extra", "key": {"rrn": 4}}
+    ]
 
 
 def assert_refused(bank, reason, *options):

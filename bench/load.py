@@ -1,0 +1,132 @@
+"""EBCDIC records into PostgreSQL, beside psql's \\copy of the same rows already converted"""
+
+import itertools
+import random
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import psycopg
+
+from apply import SERVER_SETTINGS, value
+from harness import IRONWAKE, Bench, Servers, require, servers, timed
+from workload import write_pipeline
+
+RECORDS = 2_000_000
+SAMPLES = 10_000
+OURS, UNSAVED, PEER = "ironwake load", "ironwake load, restart off", "psql \\copy"
+TEXT_WIDTHS = (50, 60, 30, 15, 80)
+DIGEST = "SELECT count(*) || ' ' || sum(hashtextextended(accounts::text, 0)) FROM accounts"
+
+# A new process starts with its parent's peak, so a small one stands between.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def sample(chance: random.Random) -> tuple[bytes, bytes]:
+    """All but the key of one record of account.cpy, and of its row in COPY's text format."""
+    letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ  "
+    texts = ["X" + "".join(chance.choices(letters, k=chance.randrange(width))).rstrip() for width in TEXT_WIDTHS]
+    cents = [chance.randrange(-(10**8), 10**9) for _ in range(4)]
+    dates = [f"{chance.randint(1990, 2035)}-{chance.randint(1, 12):02}-{chance.randint(1, 28):02}" for _ in range(2)]
+    record = "".join(map(str.ljust, texts, TEXT_WIDTHS)).encode("cp037")
+    for amount in cents[:2]:
+        record += bytes.fromhex(f"{abs(amount):013}{'D' if amount < 0 else 'C'}")
+    for amount in cents[2:]:
+        digits = f"{abs(amount):012}".encode("cp037")
+        record += digits[:-1] + bytes([digits[-1] & (0xDF if amount < 0 else 0xCF)])
+    record += "".join(dates).replace("-", "").encode("cp037")
+    amounts = [f"{'-' * (amount < 0)}{abs(amount) // 100}.{abs(amount) % 100:02}" for amount in cents]
+    return record, "\t".join(["", *texts, *amounts, *dates]).encode() + b"\n"
+
+
+def write_unload(path: Path, count: int, converted: Path | None = None) -> None:
+    chance = random.Random(1)
+    samples = [sample(chance) for _ in range(SAMPLES)]
+    in_ebcdic = bytes.maketrans(b"0123456789", "0123456789".encode("cp037"))
+    with path.open("wb") as file:
+        file.writelines((b"%011d" % key).translate(in_ebcdic) + samples[key % SAMPLES][0] for key in range(count))
+    if converted is not None:
+        with converted.open("wb") as file:
+            file.writelines(b"%d" % key + samples[key % SAMPLES][1] for key in range(count))
+
+
+class Contest:
+    """Each run fills the empty, keyed table of a new database."""
+
+    def __init__(self, bench: Bench, running: Servers) -> None:
+        self.running = running
+        self.numbers = itertools.count()
+        with self.connect("ironwake") as admin:
+            for name, setting in SERVER_SETTINGS.items():
+                admin.execute(f"ALTER SYSTEM SET {name} = '{setting}'".encode())
+        running.control("restart", "postgres")
+        self.admin = self.connect("ironwake")
+        self.pipeline = write_pipeline(bench.directory / "cics", "cics")
+        self.unload = bench.directory / "accounts.ps"
+        self.unload.touch()
+        self.admin.execute("CREATE DATABASE empty")
+        timed(*self.command("load", self.url("empty")))
+        self.results: set[str] = set()
+
+    def url(self, database: str) -> str:
+        return urlsplit(self.running.target)._replace(path=f"/{database}").geturl()
+
+    def connect(self, database: str) -> psycopg.Connection[tuple[Any, ...]]:
+        return psycopg.connect(self.url(database), autocommit=True)
+
+    def command(self, name: str, url: str, *options: str) -> list[object]:
+        return [IRONWAKE, name, self.pipeline, "accounts", self.unload, "--set", f"target={url}", *options]
+
+    def measure(self, fill: Callable[[str], float]) -> float:
+        database = f"run{next(self.numbers)}"
+        self.admin.execute(f"CREATE DATABASE {database} TEMPLATE empty".encode())
+        self.admin.execute("CHECKPOINT")
+        seconds = fill(self.url(database))
+        with self.connect(database) as target:
+            self.results.add(value(target, DIGEST))
+        self.admin.execute(f"DROP DATABASE {database} WITH (FORCE)".encode())
+        return seconds
+
+    def show_growth(self, count: int) -> None:
+        def load_and_verify(url: str) -> float:
+            for name in ("load", "verify"):
+                done = timed(sys.executable, "-S", "-c", PEAK_MEMORY, *self.command(name, url))
+                print(
+                    f"  {name:<7}{count:>12,} records{done.seconds:>8.1f} s{int(done.stdout) / 1024:>6.0f} MiB at most"
+                )
+            return 0
+
+        self.results.clear()
+        self.measure(load_and_verify)
+        require(self.results.pop().startswith(f"{count} "), "the table lacks rows")
+
+
+def run(bench: Bench) -> None:
+    count, converted = bench.size(RECORDS), bench.directory / "accounts.tsv"
+    with servers() as running:
+        contest = Contest(bench, running)
+        write_unload(contest.unload, count, converted)
+
+        def contender(command: Callable[[str], list[object]]) -> Callable[[], float]:
+            return lambda: contest.measure(lambda url: timed(*command(url)).seconds)
+
+        copy = f"\\copy accounts FROM '{converted}'"
+        contenders = {
+            OURS: contender(lambda url: contest.command("load", url)),
+            UNSAVED: contender(lambda url: contest.command("load", url, "--set", "jobs.restart=false")),
+            PEER: contender(lambda url: ["psql", "--no-psqlrc", url, "--command", copy]),
+        }
+        rates = bench.compare(count, "records", contenders)
+        require(len(contest.results) == 1, "the tables differ")
+        bench.ratio(rates, OURS, PEER)
+        bench.ratio(rates, OURS, UNSAVED)
+        contest.show_growth(count)
+        converted.unlink()
+        write_unload(contest.unload, 10 * count)
+        contest.show_growth(10 * count)
