@@ -21,6 +21,7 @@ struct capture {
     /* Our part of a restart point: `source`, `captured` (each source, and since when), `waiting`, `has_read`. */
     json_t *reader;
     bool unsaved;        /* `reader` says something new */
+    bool checked_names;  /* against those in the logs, on first catching up */
     int64_t saved_bytes; /* how much log had been read at the last restart point */
     /* On the monotonic clock: */
     int64_t save_after, saved_at, flushed_at, shown_at, active_at;
@@ -82,6 +83,17 @@ static bool note_captured_sources(struct capture *capture, struct error *err)
     return publisher_put_gap(capture->out, what, added, err);
 }
 
+/* The changes of an added source are new wherever they lie, so the queue cannot tell that one of them came late. */
+static bool adds_a_source(const struct capture *capture)
+{
+    const json_t *captured = json_object_get(capture->reader, "captured");
+    for (size_t i = 0; i < capture->settings->mapping_count; i++) {
+        if (json_object_get(captured, capture->settings->mappings[i]->source) == NULL)
+            return true;
+    }
+    return false;
+}
+
 static void tell_source_what_is_published(const struct capture *capture)
 {
     const struct published *state = publisher_state(capture->out);
@@ -90,7 +102,8 @@ static void tell_source_what_is_published(const struct capture *capture)
         g_autofree struct position *lasts = g_new(struct position, marks->len);
         for (guint log = 0; log < marks->len; log++) {
             const struct mark *mark = &g_array_index(marks, struct mark, log);
-            lasts[log] = (struct position){.log = (int32_t)log, .record = mark->record, .time = mark->time};
+            lasts[log] =
+                (struct position){.log = (int32_t)log, .record = mark->record, .part = mark->part, .time = mark->time};
         }
         source_note_published(capture->logs, lasts, marks->len);
     }
@@ -103,7 +116,7 @@ static bool start(struct capture *capture, struct error *err)
     capture->reader = saved != NULL ? json_copy(saved) : json_object();
     capture->logs = source_open(settings->source, settings->mappings, settings->mapping_count,
                                 json_object_get(capture->reader, "source"), err);
-    if (capture->logs != NULL)
+    if (capture->logs != NULL && !adds_a_source(capture))
         tell_source_what_is_published(capture);
     json_object_set_new(capture->reader, "waiting", json_array());
     /* Saved at once, since the logs' numbers must be on record before a message uses one. */
@@ -191,6 +204,10 @@ static bool follow(struct capture *capture, struct error *err)
         enum source_step step = source_next(capture->logs, &message, err);
         if (step == SOURCE_FAILED)
             return keep_what_was_read(capture);
+        if (step == SOURCE_IDLE && !capture->checked_names && (capture->settings->once || bytes_read(capture) > 0)) {
+            source_warn_of_unmet_names(capture->logs);
+            capture->checked_names = true;
+        }
         if (step == SOURCE_IDLE && capture->settings->once) {
             note_waiting(capture, source_waiting(capture->logs));
             return true;

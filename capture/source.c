@@ -113,6 +113,27 @@ static enum lane_step continue_job(source *reader, struct error *err)
     return step;
 }
 
+static int64_t queued_beyond(const source *reader, int32_t log, int64_t records)
+{
+    const struct position *last = &lane_context_queued(&reader->context, log)->everywhere;
+    return last->record > records ? last->time : INT64_MIN;
+}
+
+/* After a restart the merge gives what the queue has again, in the same order. So something new ahead of that came too
+ * late. Returns the time of what should have followed it, or INT64_MIN. */
+static int64_t queued_after(const source *reader, const struct lane *lane)
+{
+    const struct outbox *out = &reader->context.out;
+    if (!is_ims(reader) || !(out->commits_mapped || outbox_has_change(out)) ||
+        lane->records <= lane_context_queued(&reader->context, lane->number)->furthest.record)
+        return INT64_MIN;
+    const struct batch_jobs *batch = reader->batch;
+    int64_t time = batch != NULL ? queued_beyond(reader, batch->number, batch->records) : INT64_MIN;
+    for (size_t i = 0; i < reader->lanes->len; i++)
+        time = MAX(time, queued_beyond(reader, lane_at(reader, i)->number, lane_at(reader, i)->records));
+    return time;
+}
+
 static enum lane_step take_online(source *reader, struct lane *lane, struct error *err)
 {
     int64_t time = time_from_stck(lane_time(lane));
@@ -122,6 +143,9 @@ static enum lane_step take_online(source *reader, struct lane *lane, struct erro
         root_order_pass(reader->context.roots, time);
     if (!lane_take(lane, is_ims(reader) ? reader->published : INT64_MIN, err))
         return LANE_FAILED;
+    int64_t overtaken_by = queued_after(reader, lane);
+    if (G_UNLIKELY(time < overtaken_by))
+        return lane_take_back(lane, overtaken_by, err) ? LANE_PROGRESS : LANE_FAILED;
     if (!outbox_is_empty(&reader->context.out)) {
         reader->online = MAX(reader->online, time);
         reader->published = MAX(reader->published, time);
@@ -223,6 +247,9 @@ source *source_open(const struct source_settings *settings, struct mapping *cons
         .roots = has_feed ? root_order_new(json_object_get(saved, "roots")) : NULL,
         .accepting = settings->accept_gap,
     };
+    const json_t *met = json_object_get(saved, "names");
+    for (size_t i = 0; i < json_array_size(met); i++)
+        routes_meet(reader->context.routes, json_string_value(json_array_get(met, i)));
     reader->next_number = (int32_t)json_member_integer(saved, "next_number");
     reader->online = json_member_integer(saved, "online");
     reader->published = json_member_integer(saved, "published");
@@ -236,6 +263,7 @@ source *source_open(const struct source_settings *settings, struct mapping *cons
 
 void source_note_published(source *reader, const struct position *lasts, size_t count)
 {
+    lane_context_note_queued(&reader->context, lasts, count);
     if (reader->batch != NULL)
         batch_jobs_note_published(reader->batch, lasts, count);
 }
@@ -250,6 +278,8 @@ void source_free(source *reader)
     json_decref(reader->unused_batch);
     g_hash_table_unref(reader->context.routes);
     g_hash_table_unref(reader->context.owners);
+    if (reader->context.queued != NULL)
+        g_array_unref(reader->context.queued);
     root_order_free(reader->context.roots);
     outbox_clear(&reader->context.out);
     g_free(reader);
@@ -279,10 +309,10 @@ json_t *source_save(const source *reader)
     json_t *batch = reader->batch != NULL ? batch_jobs_save(reader->batch) : json_deep_copy(reader->unused_batch);
     if (reader->batch != NULL && batch == NULL)
         return NULL;
-    return json_pack("{ss si sI sI sO so* so*}", "type", is_ims(reader) ? "ims" : "cics", "next_number",
-                     reader->next_number, "online", (json_int_t)reader->online, "published",
-                     (json_int_t)reader->published, "logs", logs, "batch", batch, "roots",
-                     reader->batch != NULL ? root_order_save(reader->context.roots) : NULL);
+    return json_pack("{ss so si sI sI sO so* so*}", "type", is_ims(reader) ? "ims" : "cics", "names",
+                     routes_met(reader->context.routes), "next_number", reader->next_number, "online",
+                     (json_int_t)reader->online, "published", (json_int_t)reader->published, "logs", logs, "batch",
+                     batch, "roots", reader->batch != NULL ? root_order_save(reader->context.roots) : NULL);
 }
 
 static void add_slow_subsystem(const source *reader, const struct lane *lane, json_t *list)
@@ -313,6 +343,11 @@ json_t *source_waiting(const source *reader)
     if (reader->batch != NULL)
         batch_jobs_add_waiting(reader->batch, reader->blocked_at == INT64_MIN, reader->opened_at, list);
     return list;
+}
+
+void source_warn_of_unmet_names(const source *reader)
+{
+    routes_warn_of_unmet(reader->context.routes);
 }
 
 static void add_progress(const struct lane *lane, int64_t *done, int64_t *ahead)

@@ -31,8 +31,9 @@ source *source_open(const struct source_settings *settings, struct mapping *cons
 void source_free(source *reader); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(source, source_free)
 
-/* Tells a source just opened what one partition has beyond the saved state: the last position of each log. A batch
- * job that reached the feed too late is then caught even if no state was saved after what it should have preceded. */
+/* Tells a source just opened what one partition has beyond the saved state: the last position of each log. An IMS
+ * record or a batch job that came too late is then caught even if no state was saved after what it should have
+ * preceded. */
 void source_note_published(source *reader, const struct position *lasts, size_t count);
 
 enum source_step {
@@ -60,6 +61,9 @@ json_t *source_save(const source *reader);
  * Each has `what`, a phrase that follows "waiting for"; `since`, a time as text; and perhaps `hint`, a sentence.
  * The caller owns it. */
 json_t *source_waiting(const source *reader);
+
+/* Warns of each mapped data set or segment that the logs have never named, and says which others they have. */
+void source_warn_of_unmet_names(const source *reader);
 
 /* The order time of the last record read, whatever it held. */
 int64_t source_time(const source *reader);

@@ -4,10 +4,14 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "capture/ims/record.h"
 
 /* A log that lacks its program's end is that of an abend, or is still being copied. */
 #define COPY_PATIENCE (2 * SECOND)
 #define MOST_UNFINISHED 32
+#define GROWN_HINT                                                                                                     \
+    "A job's log must be whole before its end line is in the feed. Run capture with --accept-gap, which leaves the "   \
+    "rest out, and then load the tables again."
 
 static const char *feed_path(const struct batch_jobs *batch)
 {
@@ -71,9 +75,7 @@ void batch_jobs_note_published(struct batch_jobs *batch, const struct position *
 {
     int64_t online = 0;
     for (size_t i = 0; i < count; i++) {
-        if (lasts[i].log == batch->number)
-            batch->queued_record = MAX(batch->queued_record, lasts[i].record);
-        else
+        if (lasts[i].log != batch->number)
             online = MAX(online, lasts[i].time);
     }
     batch->queued_time = batch->knows_queue ? MIN(batch->queued_time, online) : online;
@@ -98,23 +100,44 @@ bool batch_jobs_poll(struct batch_jobs *batch, int64_t published, struct error *
     return true;
 }
 
+/* Whether the log commits nothing in the records that end beyond its first `size` bytes. */
+static bool commits_nothing_after(const char *path, int64_t size)
+{
+    g_auto(log_file) file = {0};
+    struct log_place place;
+    struct log_record record;
+    struct error ignored;
+    enum file_step step = log_file_open(&file, path, LOG_IMS, &ignored);
+    if (step == FILE_RECORD)
+        step = log_file_start(&file, &place, &ignored);
+    while (step == FILE_RECORD && (step = log_file_next(&file, &place, &record, &ignored)) == FILE_RECORD) {
+        enum ims_kind kind = ims_record_kind(record.data);
+        if (place.offset > size && (kind == IMS_CHECKPOINT || kind == IMS_END_OF_JOB || kind == IMS_COMMIT))
+            return false;
+    }
+    return step == FILE_END || step == FILE_CUT;
+}
+
 bool batch_jobs_check_closed(struct batch_jobs *batch, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(batch->unfinished); i++) {
-        const json_t *closed = json_array_get(batch->unfinished, i);
+        json_t *closed = json_array_get(batch->unfinished, i);
         const char *log = json_member_text(closed, "log");
         g_autofree char *path = feed_log_path(feed_path(batch), log);
         int64_t size = json_member_integer(closed, "size");
         struct stat now;
         if (stat(path, &now) != 0 || now.st_size <= size || feed_awaits_log(batch->jobs, log))
             continue;
+        if (commits_nothing_after(path, size)) {
+            json_object_set_new(closed, "size", json_integer(now.st_size));
+            continue;
+        }
         error_set(err, ERROR_DAMAGED,
                   "the log of job %s has grown since the job ended and was published: bytes %" PRId64 " to %" PRId64
                   " were not read",
                   json_member_text(closed, "id"), size, (int64_t)now.st_size);
         log_file_blame(path, size, err);
-        error_set_hint(err, "A job's log must be whole before its end line is in the feed. Run capture with "
-                            "--accept-gap, which leaves the rest out, and then load the tables again.");
+        error_set_hint(err, GROWN_HINT);
         if (!lane_context_accepts(batch->context, err))
             return false;
         json_array_remove(batch->unfinished, i);
@@ -185,6 +208,7 @@ static enum lane_step reach_end(struct batch_jobs *batch, struct error *err)
     struct lane_context *context = batch->context;
     struct stream_status status = log_stream_status(lane->stream);
     lane_place_after_record(lane);
+    context->out.position.part = PART_AFTER_JOB;
     if (!status.has_files && !ims_reader_saw_end(lane->reader)) {
         if (!context->accepting)
             return LANE_BLOCKED;
@@ -211,11 +235,31 @@ static enum lane_step reach_end(struct batch_jobs *batch, struct error *err)
     return LANE_PROGRESS;
 }
 
+static const struct position *last_queued(const struct batch_jobs *batch)
+{
+    return &lane_context_queued(batch->context, batch->number)->furthest;
+}
+
+/* Whether the record just read shows that a log has grown since it was published, with no state saved after that. */
+static bool has_outgrown_queue(const struct batch_jobs *batch, struct error *err)
+{
+    const struct position *last = last_queued(batch), *now = &batch->context->out.position;
+    bool follows_rollback = last->part >= PART_AFTER_JOB && now->record == last->record + 1;
+    if (G_LIKELY(now->record == last->record ? now->time == last->time
+                                             : !follows_rollback || last->record <= batch->records))
+        return false;
+    error_set(err, ERROR_DAMAGED, "the log of job %s, or of one before it, has grown or changed since it was published",
+              batch->running.id);
+    log_file_blame(batch->lane->pattern, now->offset, err);
+    error_set_hint(err, GROWN_HINT);
+    return true;
+}
+
 /* Whether a change of the running job shows that the job must not be published. */
 static bool is_unfit(const struct batch_jobs *batch, struct error *err)
 {
     /* A job that lies behind what the queue has is being read again, and so must give nothing new. */
-    if (batch->running.time < batch->queued_time && batch->lane->records > batch->queued_record)
+    if (batch->running.time < batch->queued_time && batch->lane->records > last_queued(batch)->record)
         return !feed_report_late(&batch->running, batch->queued_time, err);
     if (!batch->log_reused)
         return false;
@@ -231,7 +275,7 @@ static bool check_fitness(struct batch_jobs *batch, struct error *err)
 {
     struct lane *lane = batch->lane;
     struct outbox *out = &batch->context->out;
-    if (!outbox_has_change(out) || G_LIKELY(!is_unfit(batch, err)))
+    if (G_LIKELY(!has_outgrown_queue(batch, err) && !(outbox_has_change(out) && is_unfit(batch, err))))
         return true;
     outbox_discard(out);
     if (!lane_context_accepts(batch->context, err))

@@ -18,8 +18,8 @@ struct batch_jobs {
     bool warned;               /* of the running job's abend */
     bool lacks_log;            /* the first job has ended, and its log is not there */
 
-    /* Every partition has online messages up to this time, and none has a job's record beyond this one. */
-    int64_t queued_time, queued_record;
+    /* Every partition has online messages up to this time. */
+    int64_t queued_time;
     bool knows_queue;
 };
 

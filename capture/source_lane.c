@@ -68,6 +68,34 @@ json_t *lane_save(const struct lane *lane)
                      log_stream_save(lane->stream), "reader", reader);
 }
 
+static bool lies_before(const struct position *a, const struct position *b)
+{
+    return a->record != b->record ? a->record < b->record : a->part < b->part;
+}
+
+void lane_context_note_queued(struct lane_context *context, const struct position *lasts, size_t count)
+{
+    bool first = context->queued == NULL;
+    if (first)
+        context->queued = g_array_new(FALSE, TRUE, sizeof(struct queued));
+    g_array_set_size(context->queued, MAX(context->queued->len, (guint)count));
+    for (guint log = 0; log < context->queued->len; log++) {
+        struct queued *queued = &g_array_index(context->queued, struct queued, log);
+        struct position last = log < count ? lasts[log] : (struct position){0};
+        if (lies_before(&queued->furthest, &last))
+            queued->furthest = last;
+        if (first || lies_before(&last, &queued->everywhere))
+            queued->everywhere = last;
+    }
+}
+
+const struct queued *lane_context_queued(const struct lane_context *context, int32_t log)
+{
+    static const struct queued nothing;
+    bool known = context->queued != NULL && (guint)log < context->queued->len;
+    return known ? &g_array_index(context->queued, struct queued, log) : &nothing;
+}
+
 bool lane_context_accepts(const struct lane_context *context, const struct error *err)
 {
     return context->accepting && err->kind == ERROR_DAMAGED;
@@ -161,7 +189,7 @@ static bool is_behind(const struct lane *lane, int64_t published)
 static bool report_behind(const struct lane *lane, int64_t published, struct error *err)
 {
     error_set(err, ERROR_DAMAGED, "a record of %s turned up behind what is already published, up to %s",
-              time_format(time_from_stck(lane->head->record.stck)).text, time_format(published).text);
+              time_format(lane->context->out.position.time).text, time_format(published).text);
     return error_set_hint(err,
                           "%s Its changes up to that time can no longer be published in order: run capture with "
                           "--accept-gap to leave them out, and then load the tables again.",
@@ -205,6 +233,7 @@ bool lane_take(struct lane *lane, int64_t published, struct error *err)
                                       .offset = head->record.offset};
     if (lane->job == NULL)
         out->order_time = out->position.time;
+    out->commits_mapped = false;
     if (lane_time(lane) >= lane->skip_before && !read_head(lane, published, err))
         return false;
     lane->gave_change = lane->gave_change || outbox_has_change(out);
@@ -212,6 +241,20 @@ bool lane_take(struct lane *lane, int64_t published, struct error *err)
     lane->latest = lane_time(lane);
     lane->head = NULL;
     log_stream_take(lane->stream);
+    return true;
+}
+
+bool lane_take_back(struct lane *lane, int64_t published, struct error *err)
+{
+    struct outbox *out = &lane->context->out;
+    outbox_discard(out);
+    report_behind(lane, published, err);
+    log_file_blame((const char *)out->position.file.data, out->position.offset, err);
+    if (!lane_context_accepts(lane->context, err))
+        return false;
+    lane->skip_before = time_to_stck(published + 1);
+    lane->reader->ops->doubt(lane->reader, NULL, out);
+    lane_context_record_loss(lane->context, err);
     return true;
 }
 

@@ -5,12 +5,19 @@
 #include "capture/ims/reader.h"
 #include "capture/source.h"
 
+/* The last message of one log in the queue, which may lie beyond the saved state. */
+struct queued {
+    struct position furthest;   /* in any partition */
+    struct position everywhere; /* in the partition that has least */
+};
+
 /* What all the lanes of a source share. */
 struct lane_context {
     const struct source_settings *settings;
     GHashTable *routes, *owners;
     root_order *roots; /* NULL without a feed */
     struct outbox out;
+    GArray *queued;           /* of struct queued, by log number; NULL until the queue is known */
     bool accepting, accepted; /* losses are accepted now; one has been */
 };
 
@@ -55,6 +62,12 @@ bool lane_take(struct lane *lane, int64_t published, struct error *err);
 
 /* Gives the outbox the position for markers that follow the lane's last record. */
 void lane_place_after_record(const struct lane *lane);
+
+/* As source_note_published. */
+void lane_context_note_queued(struct lane_context *context, const struct position *lasts, size_t count);
+const struct queued *lane_context_queued(const struct lane_context *context, int32_t log);
+/* Takes back what the last record gave, since the queue has messages up to `published` that should follow it. */
+bool lane_take_back(struct lane *lane, int64_t published, struct error *err);
 
 /* Whether `err` is a loss that the operator accepts. */
 bool lane_context_accepts(const struct lane_context *context, const struct error *err);

@@ -99,6 +99,7 @@ static void give_change(const struct ims_reader *reader, struct unit *unit, cons
                                                 [IMS_DELETE] = OPERATION_DELETE,
                                                 [IMS_CASCADE] = OPERATION_CASCADE};
     struct change *change = outbox_add_change(out, &unit->id, route);
+    unit->mapped = true;
     change->organization = ORGANIZATION_IMS;
     change->operation = operations[logged->function];
     change->key = logged->key;
@@ -127,7 +128,7 @@ static void name_unit(struct ims_reader *reader, struct unit *unit, const uint8_
 
 static const struct route *route_of(const struct ims_reader *reader, const struct ims_change *change)
 {
-    const struct route *route = g_hash_table_lookup(reader->settings.routes, ims_change_source(change).text);
+    const struct route *route = routes_meet(reader->settings.routes, ims_change_source(change).text);
     return is_given(route, change) ? route : NULL;
 }
 
@@ -263,6 +264,7 @@ static bool commit(struct ims_reader *reader, struct unit *unit, struct outbox *
     }
     if (reader->settings.job != NULL)
         root_order_commit_batch(reader->settings.roots, unit);
+    out->commits_mapped = unit->mapped;
     end_unit(reader, unit, OUTCOME_COMMIT, out);
     return true;
 }

@@ -139,6 +139,19 @@ bool log_file_open_any(struct log_file *file, const char *path, struct log_place
     return step != FILE_DAMAGED && step != FILE_FAILED;
 }
 
+/* A damaged length can reach past the end of the file, which must not pass for a record that is still being written. */
+static enum file_step judge_cut(const struct log_file *file, const struct log_place *place, struct error *err)
+{
+    uint8_t lsn[8] = {0};
+    if (file->type != LOG_IMS ||
+        (place->stck != 0 && pread(file->descriptor, lsn, sizeof lsn, place->stck_at + 8) != sizeof lsn) ||
+        !framing_hides_records(window_from(file, place->offset), place->stck, read_be64(lsn)))
+        return FILE_CUT;
+    error_set(err, ERROR_DAMAGED, "a record's length is damaged: it reaches over whole records, past the file's end");
+    log_file_blame(file->path, place->offset, err);
+    return FILE_DAMAGED;
+}
+
 enum file_step log_file_next(struct log_file *file, struct log_place *place, struct log_record *record,
                              struct error *err)
 {
@@ -158,7 +171,7 @@ enum file_step log_file_next(struct log_file *file, struct log_place *place, str
         }
         bool whole = file->window.length == 0 && place->offset >= MAX(place->outer.end, place->frame.end);
         if (step != FILE_RECORD)
-            return step == FILE_END && !whole ? FILE_CUT : step;
+            return step == FILE_END && !whole ? judge_cut(file, place, err) : step;
     }
 }
 

@@ -301,6 +301,17 @@ enum frame_step framing_search(enum log_type type, struct bytes window, bool end
     return FRAME_SHORT;
 }
 
+bool framing_hides_records(struct bytes rest, uint64_t stck, uint64_t lsn)
+{
+    for (size_t at = IMS_SHORTEST - IMS_SUFFIX_LENGTH; at + IMS_SUFFIX_LENGTH <= rest.length; at++) {
+        struct bytes from = {rest.data + at, rest.length - at};
+        if (stck != 0 ? soon_after(read_be64(from.data), stck) && read_be64(from.data + 8) - lsn - 1 < UINT16_MAX
+                      : ims_record_starts(from, false, 0) == FRAME_FOUND)
+            return true;
+    }
+    return false;
+}
+
 const char *framing_name(enum log_framing framing)
 {
     static const char *const names[] = {"no descriptor words", "RDWs", "BDWs and RDWs"};

@@ -64,6 +64,10 @@ enum frame_step framing_next(enum log_type type, struct log_place *place, struct
 enum frame_step framing_search(enum log_type type, struct bytes window, bool ends_file, uint64_t earliest,
                                size_t *skipped);
 
+/* Whether `rest`, the end of an IMS log that seems cut inside a record, has the suffix of a record that follows the one
+ * with this `stck` and `lsn`, or with a `stck` of 0 has two records in a row. A length is then damaged. */
+bool framing_hides_records(struct bytes rest, uint64_t stck, uint64_t lsn);
+
 const char *framing_name(enum log_framing framing);
 
 json_t *log_place_save(const struct log_place *place);

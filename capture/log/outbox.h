@@ -5,11 +5,14 @@
 
 /* Markers that no record gives take the position of the record before them, with parts from here up. */
 #define PART_AFTER_RECORD (1 << 30)
+/* That of the rollback which closes a batch job's log. */
+#define PART_AFTER_JOB (PART_AFTER_RECORD + (1 << 29))
 
 /* Starts as {0}. */
 struct outbox {
     struct position position; /* of the next message; each adds one to `part` */
     int64_t order_time;
+    bool commits_mapped; /* IMS: the record commits a unit of which a change was given */
 
     struct buffer letters;
     size_t next;

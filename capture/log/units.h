@@ -15,9 +15,9 @@ struct unit {
     struct unit_id id;
     int64_t touched;     /* the number of its latest record */
     struct buffer notes; /* CICS: held before images. IMS: savepoints */
+    bool mapped;         /* a change of it was given */
 
     /* CICS: */
-    bool mapped;           /* a change of it was given */
     bool backing_out;      /* the undoing of such a change was logged */
     struct unit_id marked; /* the unit of the ESDS records that its backout marked */
 

@@ -48,6 +48,22 @@ static bool event_time(const struct request *asked, int64_t *time, struct error 
     return asked->time == NULL || time_parse(asked->time, time, err);
 }
 
+static bool has_folder(const char *path)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    return g_file_test(folder, G_FILE_TEST_IS_DIR);
+}
+
+/* The feed's lines name a log relative to the feed, so a path is taken that way if it fits there alone. */
+static void locate_log(struct request *asked)
+{
+    char *beside_feed = feed_log_path(asked->feed, asked->log);
+    bool fits_there = !has_folder(asked->log) && has_folder(beside_feed);
+    g_free(fits_there ? asked->log : beside_feed);
+    if (fits_there)
+        asked->log = beside_feed;
+}
+
 /* Relative to the feed where it can be, so that captures which mount the folder elsewhere find it. */
 static char *log_as_written(const struct request *asked)
 {
@@ -61,6 +77,7 @@ static bool start_job(struct request *asked, struct error *err)
 {
     if (!is_given(asked->job) || !is_given(asked->log))
         return refuse("a job needs --job NAME and --log FILE", err);
+    locate_log(asked);
     g_auto(feed_event) event = {.starts = true, .job = g_strdup(asked->job), .log = log_as_written(asked)};
     struct job earlier = {0};
     if (!event_time(asked, &event.time, err) ||

@@ -23,6 +23,7 @@ static bool read_logs(const struct pipeline *loaded, survey *tally, struct error
             (step == SOURCE_MESSAGE && message.kind == MESSAGE_CHANGE && !survey_add_change(tally, &message, err)))
             return false;
     }
+    source_warn_of_unmet_names(reader);
     g_autoptr(json_t) waiting = source_waiting(reader);
     for (size_t i = 0; i < json_array_size(waiting); i++)
         log_warning("the check ends where capture would wait for %s",

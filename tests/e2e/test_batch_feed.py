@@ -123,13 +123,77 @@ def test_a_late_job_stops_capture_even_when_it_was_killed_before_a_restart_point
     online.write(tmp_path / "logs/a.log")
     (tmp_path / "feed.jsonl").touch()
     pipeline = write_pipeline(tmp_path, SOURCE)
-    running = ironwake.start("run", pipeline)
-    running.wait_until(lambda: keys(local_backend.target) == ["A"])
-    running.kill()
+    kill_once_it_has(ironwake, pipeline, local_backend.target, ["A"])
     late.path.rename(tmp_path / "feed.jsonl")
     for _ in range(2):
         assert "behind what is already published" in ironwake("run", pipeline, "--once", expect=4).stderr
     assert keys(local_backend.target) == ["A"]
+
+
+def kill_once_it_has(ironwake, pipeline, target, wanted):
+    """Sooner than a restart point is due."""
+    running = ironwake.start("run", pipeline)
+    running.wait_until(lambda: keys(target) == wanted)
+    running.kill()
+
+
+@pytest.mark.parametrize("late", ["change", "commit"])
+def test_a_retired_subsystems_late_record_stops_capture_after_a_kill(ironwake, tmp_path, local_backend, late):
+    clock = Clock()
+    one, two = ImsLog("IMS1", clock), ImsLog("IMS2", clock)
+    unit = insert(two.unit(), "B")
+    if late == "commit":
+        two.write(tmp_path / "logs/two.log")
+    unit.commit()
+    insert(one.unit(), "A").commit()
+    one.write(tmp_path / "logs/one.log")
+    pipeline = write_pipeline(tmp_path, {"type": "ims", "logs": ["logs/one*", "logs/two*"], "retired": ["logs/two*"]})
+    kill_once_it_has(ironwake, pipeline, local_backend.target, ["A"])
+    two.write(tmp_path / "logs/two.log")
+    for _ in range(2):
+        assert "behind what is already published" in ironwake("run", pipeline, "--once", expect=4).stderr
+    assert keys(local_backend.target) == ["A"]
+    ironwake("capture", pipeline, "--once", "--accept-gap")
+    insert(two.unit(), "C").commit()
+    one.noise()
+    one.write(tmp_path / "logs/one.log")
+    two.write(tmp_path / "logs/two.log")
+    assert "published 1 changes, 1 commits" in ironwake("capture", pipeline, "--once").stderr
+
+
+@pytest.mark.parametrize("next_job", [False, True])
+def test_half_a_batch_log_that_grows_is_caught_without_a_restart_point(ironwake, tmp_path, local_backend, next_job):
+    clock = Clock()
+    feed, online = Feed(tmp_path / "feed.jsonl", clock), ImsLog(clock=clock)
+    job = feed.start("JOB1")
+    unit = insert(job.unit(), "J")
+    job.write(feed.log_path("JOB1"))
+    insert(unit, "K").end_of_job()
+    feed.end("JOB1")
+    if next_job:
+        other = feed.start("JOB2")
+        insert(other.unit(), "L").end_of_job()
+        other.write(feed.log_path("JOB2"))
+        feed.end("JOB2")
+    online.noise()
+    log = online.write(tmp_path / "logs/a.log")
+    whole = log.read_bytes()
+    log.write_bytes(whole + b"damage, so that capture stops with no restart point")
+    pipeline = write_pipeline(tmp_path, SOURCE)
+    ironwake("capture", pipeline, "--once", expect=4)
+    log.write_bytes(whole)
+    job.write(feed.log_path("JOB1"))
+    for _ in range(2):
+        assert "has grown" in ironwake("run", pipeline, "--once", expect=4).stderr
+    assert "K" not in keys(local_backend.target)
+    ironwake("capture", pipeline, "--once", "--accept-gap")
+    ironwake("capture", pipeline, "--once")
+
+
+def test_a_log_is_taken_relative_to_the_feed_when_its_folder_is_only_there(ironwake, tmp_path):
+    (tmp_path / "site/batch").mkdir(parents=True)
+    ironwake("feed", "run", "site/feed.jsonl", "--job", "J", "--log", "batch/1.log", "--", "true")
+    assert read_jsonl(tmp_path / "site/feed.jsonl")[0]["log"] == "batch/1.log"
 
 
 def test_start_and_end_write_the_documented_lines(ironwake, tmp_path):

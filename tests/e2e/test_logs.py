@@ -1,5 +1,7 @@
 """Damaged, missing and late logs through the whole pipeline; calibrate; dump."""
 
+import re
+
 import pytest
 import yaml
 
@@ -83,6 +85,14 @@ def test_a_following_capture_bears_a_file_that_comes_before_its_predecessor(iron
     late.rename(middle)
     running.wait_until(lambda: keys(local_backend.target) == ["A", "B", "C"])
     running.stop()
+
+
+def test_a_mapped_name_that_the_logs_lack_is_warned_of_with_those_they_have(ironwake, tmp_path, three_files):
+    right, _ = three_files
+    wrong = write_pipeline(tmp_path, yaml.safe_load(right.read_text())["source"], database="SHOPP", name="mistyped")
+    for command in (["run", wrong, "--once"], ["run", wrong, "--once"], ["check", wrong, "--data"]):
+        assert re.search(r"SHOPP\S* is mapped, but .* they do have SHOP\b", ironwake(*command).stderr)
+    assert "is mapped, but" not in ironwake("run", right, "--once").stderr
 
 
 def test_a_log_of_the_other_kind_is_named_as_that(ironwake, tmp_path, local_backend):

@@ -157,6 +157,46 @@ Test(merge, rolls_back_a_log_cut_at_any_byte_to_its_last_checkpoint)
     rig_expect_accepted("gap\n");
 }
 
+Test(merge, bears_the_late_rest_of_an_abends_log_until_it_has_a_commit)
+{
+    struct test_log *job = test_log_new("J");
+    file_append("feed", feed_start_line("J"));
+    ims_change(job, 1, "ISRT", "DB/ROOT", "K1", "K1aa");
+    ims_change(job, 1, "ISRT", "DB/ROOT", "K2", "K2bb");
+    ims(job, 0, CHECKPOINT, 0);
+    file_append("feed", feed_end_line("J"));
+    deliver();
+    test_log_put(job, "J.job", 0, 1);
+    rig_expect("insert K1 >K1aa\nrollback J-2.1\n");
+    test_log_put(job, "J.job", 0, SIZE_MAX);
+    file_shorten("J.job", 1);
+    rig_expect("");
+    test_log_put(job, "J.job", 0, SIZE_MAX);
+    rig_expect_damage("", "the log of job J has grown");
+}
+
+Test(merge, takes_a_length_that_reaches_over_records_for_damage_and_not_for_an_abend)
+{
+    struct test_log *job = test_log_new("J");
+    job->framing = FRAMING_RDW;
+    file_append("feed", feed_start_line("J"));
+    ims_noise(job);
+    ims_change(job, 1, "ISRT", "DB/ROOT", "K1", "K1aa");
+    ims(job, 1, END_OF_JOB, 0);
+    file_append("feed", feed_end_line("J"));
+    deliver();
+    for (size_t record = 0; record < 3; record++) {
+        g_autoptr(GByteArray) before = test_log_bytes(job, 0, record);
+        rig_rewind();
+        test_log_put(job, "J.job", 0, SIZE_MAX);
+        file_patch("J.job", before->len, "\x70");
+        rig_expect_damage(record == 2 ? "insert K1 >K1aa\n" : "", "length is damaged");
+    }
+    test_log_put(job, "J.job", 0, SIZE_MAX);
+    assert_ok(rig_run(), rig.err);
+    cr_assert(g_str_has_suffix(rig.brief->str, "commit J-2.2\n"), "%s", rig.brief->str);
+}
+
 Test(merge, gives_up_on_a_missing_batch_log_only_when_told)
 {
     whole_job("JOB1", "K1aa");
