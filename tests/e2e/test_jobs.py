@@ -140,19 +140,30 @@ def test_a_later_try_finds_the_other_folder_by_itself(local_job):
     assert work_files(job.bank.folder / "spare") == []
 
 
-def test_a_file_system_that_really_is_full(local_job):
-    job = local_job
-    disk = job.work.parent
+@pytest.fixture
+def fill_disk(local_job):
+    """Fills the work folder's disk and gives the environment for runs. The disk is real where we may mount one."""
+    disk = local_job.work.parent
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk], capture_output=True).returncode != 0:
-        pytest.skip("cannot mount a small file system")
-    try:
-        job(env=killed(phase(2)), expect=KILLED)
+        yield lambda: disk_full("", disk)
+        return
+
+    def fill():
         with pytest.raises(OSError, match="No space"):
             (disk / "filler").write_bytes(bytes(1 << 20))
-        assert "No space left" in job(expect=1).stderr
-        job.assert_resumes(2, "--set", "jobs.work_dir=spare")
-    finally:
-        subprocess.run(["umount", disk], check=True)
+        return {}
+
+    yield fill
+    subprocess.run(["umount", disk], check=True)
+
+
+def test_a_disk_with_no_byte_left_does_not_stop_a_restart_elsewhere(local_job, fill_disk):
+    job = local_job
+    job(env=killed(phase(2)), expect=KILLED)
+    full = fill_disk()
+    assert "No space left" in job(env=full, expect=1).stderr
+    assert phases_run(job("--set", "jobs.work_dir=spare", env=full)) == [2, 3, 4]
+    job.assert_done()
 
 
 def test_sigterm_stops_it_with_its_work_kept(local_job):
