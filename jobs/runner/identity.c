@@ -5,7 +5,8 @@
 
 static json_int_t nanoseconds(struct timespec time)
 {
-    return (json_int_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+    uint64_t wrapping = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    return (json_int_t)wrapping;
 }
 
 static json_t *describe_input(const char *path, struct error *err)

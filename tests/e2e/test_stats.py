@@ -165,10 +165,8 @@ def test_it_agrees_with_the_simulator_though_it_runs_under_traffic(ironwake, bac
 def test_cycles_build_up_and_only_the_set_number_is_kept(local_bank):
     bank = local_bank
     bank.settings["stats"] = {"keep_details": 2, "keep_days": 3, "keep_weeks": 2, "keep_months": 1}
-    number = 0
-    for days in (0, 21, 1, 0, 6, 2):
+    for number, days in enumerate((0, 21, 1, 0, 6, 2)):
         bank.log.clock.advance(days * DAY)
-        number += 1
         bank.insert((number, 0))
         stats(bank)
     kept = {

@@ -166,7 +166,8 @@ Test(sorter, finds_any_changed_byte_and_any_cut_and_deletes_the_file)
     cr_assert(g_file_get_contents(file.path, &whole, &length, NULL));
     for (size_t at = 0; at < 2 * length; at++) {
         g_autofree char *copy = g_memdup2(whole, length);
-        copy[at % length] ^= at < length ? 0x10 : 0;
+        if (at < length)
+            copy[at] ^= 0x10;
         cr_assert(
             g_file_set_contents_full(file.path, copy, (gssize)(at < length ? length : at - length), 0, 0600, NULL));
         cr_assert_not(reads_to_the_end(file, &err), "at %zu", at);
