@@ -246,6 +246,7 @@ source *source_open(const struct source_settings *settings, struct mapping *cons
         .owners = catalog_owners_new(),
         .roots = has_feed ? root_order_new(json_object_get(saved, "roots")) : NULL,
         .accepting = settings->accept_gap,
+        .renumbers = json_is_true(json_object_get(saved, "renumbers")),
     };
     const json_t *met = json_object_get(saved, "names");
     for (size_t i = 0; i < json_array_size(met); i++)
@@ -297,6 +298,18 @@ static bool has_too_many_roots(const source *reader)
     return count > MOST_SAVED_ROOTS;
 }
 
+static bool is_behind_queue(const source *reader)
+{
+    const struct batch_jobs *batch = reader->batch;
+    bool behind =
+        batch != NULL && batch->records < lane_context_queued(&reader->context, batch->number)->furthest.record;
+    for (size_t i = 0; i < reader->lanes->len; i++) {
+        const struct lane *lane = lane_at(reader, i);
+        behind = behind || lane->records < lane_context_queued(&reader->context, lane->number)->furthest.record;
+    }
+    return behind;
+}
+
 json_t *source_save(const source *reader)
 {
     if (!outbox_is_empty(&reader->context.out) || has_too_many_roots(reader))
@@ -309,8 +322,9 @@ json_t *source_save(const source *reader)
     json_t *batch = reader->batch != NULL ? batch_jobs_save(reader->batch) : json_deep_copy(reader->unused_batch);
     if (reader->batch != NULL && batch == NULL)
         return NULL;
-    return json_pack("{ss so si sI sI sO so* so*}", "type", is_ims(reader) ? "ims" : "cics", "names",
-                     routes_met(reader->context.routes), "next_number", reader->next_number, "online",
+    return json_pack("{sb ss so si sI sI sO so* so*}", "renumbers",
+                     reader->context.renumbers && is_behind_queue(reader), "type", is_ims(reader) ? "ims" : "cics",
+                     "names", routes_met(reader->context.routes), "next_number", reader->next_number, "online",
                      (json_int_t)reader->online, "published", (json_int_t)reader->published, "logs", logs, "batch",
                      batch, "roots", reader->batch != NULL ? root_order_save(reader->context.roots) : NULL);
 }

@@ -245,7 +245,8 @@ static bool has_outgrown_queue(const struct batch_jobs *batch, struct error *err
 {
     const struct position *last = last_queued(batch), *now = &batch->context->out.position;
     bool follows_rollback = last->part >= PART_AFTER_JOB && now->record == last->record + 1;
-    if (G_LIKELY(now->record == last->record ? now->time == last->time
+    if (batch->context->renumbers ||
+        G_LIKELY(now->record == last->record ? now->time == last->time
                                              : !follows_rollback || last->record <= batch->records))
         return false;
     error_set(err, ERROR_DAMAGED, "the log of job %s, or of one before it, has grown or changed since it was published",

@@ -111,7 +111,7 @@ static char *describe(const struct error *err)
 void lane_context_record_loss(struct lane_context *context, const struct error *err)
 {
     outbox_add_gap(&context->out, describe(err));
-    context->accepted = true;
+    context->accepted = context->renumbers = true;
 }
 
 void lane_place_after_record(const struct lane *lane)
@@ -222,10 +222,20 @@ static bool read_head(struct lane *lane, int64_t published, struct error *err)
     return true;
 }
 
+/* A new record must not get the number of one that is published, or it would be taken for that and dropped. */
+static void make_up_for_lost_records(struct lane *lane)
+{
+    const struct position *last = &lane_context_queued(lane->context, lane->number)->furthest;
+    if (lane->records < last->record && time_from_stck(lane->head->record.stck) > last->time)
+        lane->records = last->record;
+}
+
 bool lane_take(struct lane *lane, int64_t published, struct error *err)
 {
     const struct log_head *head = lane->head;
     struct outbox *out = &lane->context->out;
+    if (G_UNLIKELY(lane->context->renumbers))
+        make_up_for_lost_records(lane);
     out->position = (struct position){.log = lane->number,
                                       .record = lane->records + 1,
                                       .time = time_from_stck(head->record.stck),

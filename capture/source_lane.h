@@ -19,6 +19,7 @@ struct lane_context {
     struct outbox out;
     GArray *queued;           /* of struct queued, by log number; NULL until the queue is known */
     bool accepting, accepted; /* losses are accepted now; one has been */
+    bool renumbers;           /* one was, so a log that is read again may have fewer records than the queue counted */
 };
 
 struct lane {

@@ -25,12 +25,19 @@ static bool run_both(const struct pipeline *loaded, bool once, struct error *err
     apply.patience = capture.settings.patience;
     GThread *thread = g_thread_new("capture", run_capture, &capture);
     bool applied = apply_run(&apply, err);
-    shutdown_request();
+    /* A fault in the logs may be why the data does not fit, so capture is heard out and its error is the one given. */
+    bool stopped_at_data = !applied && err->kind == ERROR_DATA;
+    if (!once || !stopped_at_data)
+        shutdown_request();
     g_thread_join(thread);
-    if (applied && !capture.done)
+    if (stopped_at_data && !capture.done && capture.err.kind == ERROR_DAMAGED) {
+        log_error(err);
         *err = capture.err;
-    else if (!capture.done && capture.err.kind != ERROR_OUTAGE && strcmp(capture.err.cause, err->cause) != 0)
+    } else if (applied && !capture.done) {
+        *err = capture.err;
+    } else if (!capture.done && capture.err.kind != ERROR_OUTAGE && strcmp(capture.err.cause, err->cause) != 0) {
         log_error(&capture.err);
+    }
     return applied && capture.done;
 }
 

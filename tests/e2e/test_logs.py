@@ -64,6 +64,29 @@ def test_an_accepted_gap_is_recorded_and_needs_accepting_once(ironwake, local_ba
     assert kinds == ["change", "gap", "change"]
 
 
+def test_a_loss_among_published_records_costs_no_later_one(ironwake, local_backend, three_files):
+    pipeline, (_, middle, last) = three_files
+    whole = last.read_bytes()
+    last.unlink()
+    middle.write_bytes(middle.read_bytes() + b"damage, so that capture stops with no restart point")
+    ironwake("capture", pipeline, "--once", expect=4)
+    middle.unlink()
+    last.write_bytes(whole)
+    assert "published 1 changes, 1 commits" in ironwake("capture", pipeline, "--once", "--accept-gap").stderr
+
+
+def test_a_fault_in_the_log_gives_its_exit_code_ahead_of_a_conflict(ironwake, tmp_path, local_backend):
+    log = ImsLog()
+    for _ in range(2):
+        insert(log.unit(), "A").commit()
+    path = log.write(tmp_path / "logs/a.log")
+    pipeline = write_pipeline(tmp_path, {"type": "ims"})
+    ironwake("run", pipeline, "--once", expect=3)
+    path.write_bytes(path.read_bytes() + b"not a record")
+    message = ironwake("run", pipeline, "--once", expect=4).stderr
+    assert "conflict" in message and "record descriptor word" in message
+
+
 def test_files_behind_the_restart_point_may_be_deleted(ironwake, local_backend, three_files):
     pipeline, (first, second, third) = three_files
     last = third.read_bytes()
