@@ -8,7 +8,11 @@
 
 /* A log that lacks its program's end is that of an abend, or is still being copied. */
 #define COPY_PATIENCE (2 * SECOND)
-#define MOST_UNFINISHED 32
+/* Such logs are watched for growth: the latest few for good, and many more for a day. */
+#define FEW_UNFINISHED 32
+#define MOST_UNFINISHED 512
+#define WATCH_TIME (86400 * SECOND)
+#define WATCH_INTERVAL SECOND
 #define GROWN_HINT                                                                                                     \
     "A job's log must be whole before its end line is in the feed. Run capture with --accept-gap, which leaves the "   \
     "rest out, and then load the tables again."
@@ -120,6 +124,8 @@ static bool commits_nothing_after(const char *path, int64_t size)
 
 bool batch_jobs_check_closed(struct batch_jobs *batch, struct error *err)
 {
+    if (batch->context->settings->following && g_get_monotonic_time() < batch->check_after)
+        return true;
     for (size_t i = 0; i < json_array_size(batch->unfinished); i++) {
         json_t *closed = json_array_get(batch->unfinished, i);
         const char *log = json_member_text(closed, "log");
@@ -142,8 +148,9 @@ bool batch_jobs_check_closed(struct batch_jobs *batch, struct error *err)
             return false;
         json_array_remove(batch->unfinished, i);
         lane_context_record_loss(batch->context, err);
-        break;
+        return true;
     }
+    batch->check_after = g_get_monotonic_time() + WATCH_INTERVAL;
     return true;
 }
 
@@ -187,14 +194,22 @@ enum lane_step batch_jobs_begin(struct batch_jobs *batch, struct error *err)
     return LANE_PROGRESS;
 }
 
+static void watch_log(struct batch_jobs *batch, int64_t size)
+{
+    json_t *logs = batch->unfinished;
+    int64_t now = g_get_real_time();
+    json_array_append_new(logs, json_pack("{ss ss sI sI}", "id", batch->running.id, "log", batch->running.log, "size",
+                                          (json_int_t)size, "since", (json_int_t)now));
+    while (
+        json_array_size(logs) >
+        (now - json_member_integer(json_array_get(logs, 0), "since") < WATCH_TIME ? MOST_UNFINISHED : FEW_UNFINISHED))
+        json_array_remove(logs, 0);
+}
+
 static void close_job(struct batch_jobs *batch, const struct stream_status *status)
 {
-    if (status->has_files && !ims_reader_saw_end(batch->lane->reader)) {
-        json_array_append_new(batch->unfinished, json_pack("{ss ss sI}", "id", batch->running.id, "log",
-                                                           batch->running.log, "size", (json_int_t)status->size));
-        if (json_array_size(batch->unfinished) > MOST_UNFINISHED)
-            json_array_remove(batch->unfinished, 0);
-    }
+    if (status->has_files && !ims_reader_saw_end(batch->lane->reader))
+        watch_log(batch, status->size);
     batch->records = batch->lane->records;
     batch->bytes_read += status->taken;
     g_clear_pointer(&batch->lane, lane_free);

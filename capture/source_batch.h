@@ -14,6 +14,7 @@ struct batch_jobs {
     struct lane *lane;         /* NULL between jobs */
     int64_t bytes_read;        /* by this process, in the jobs before the running one */
     json_t *unfinished;        /* the latest logs that were closed without their program's end */
+    int64_t check_after;       /* when to look at those again, on the monotonic clock */
     bool log_reused;           /* a later job names the running one's log too */
     bool warned;               /* of the running job's abend */
     bool lacks_log;            /* the first job has ended, and its log is not there */

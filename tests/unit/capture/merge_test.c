@@ -175,6 +175,19 @@ Test(merge, bears_the_late_rest_of_an_abends_log_until_it_has_a_commit)
     rig_expect_damage("", "the log of job J has grown");
 }
 
+Test(merge, watches_a_backlog_of_logs_that_were_empty_when_read)
+{
+    for (int i = 0; i < 100; i++) {
+        whole_job(rig_text("JOB%d", i), "K1aa");
+        file_rename(rig_text("JOB%d.job", i), "whole");
+        file_put(rig_text("JOB%d.job", i), "", 0);
+    }
+    deliver();
+    rig_expect("");
+    file_rename("whole", "JOB0.job");
+    rig_expect_damage("", "the log of job JOB0 has grown");
+}
+
 Test(merge, takes_a_length_that_reaches_over_records_for_damage_and_not_for_an_abend)
 {
     struct test_log *job = test_log_new("J");
