@@ -92,6 +92,13 @@ bool cics_record_parse(struct bytes data, struct cics_record *record, struct err
     return true;
 }
 
+bool cics_ends_unit(struct bytes data)
+{
+    const uint8_t *caller = data.data + read_be32(data.data + 4);
+    return read_be32(data.data + 8) == GENERAL_DATA_LENGTH && read_be16(data.data + 42) == FILE_CONTROL &&
+           (caller[0] == CICS_COMMIT || caller[0] == CICS_BACKOUT);
+}
+
 const char *cics_kind_name(enum cics_kind kind)
 {
     static const char *const names[] = {

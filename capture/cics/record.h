@@ -57,6 +57,8 @@ static inline bool cics_starts_run(struct bytes data)
     return read_be16(data.data + 40) == 1;
 }
 
+/* Whether it is a commit or a backout, of which nothing after the type matters. */
+bool cics_ends_unit(struct bytes data);
 const char *cics_kind_name(enum cics_kind kind);
 
 struct task_text {

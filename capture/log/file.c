@@ -139,6 +139,13 @@ bool log_file_open_any(struct log_file *file, const char *path, struct log_place
     return step != FILE_DAMAGED && step != FILE_FAILED;
 }
 
+static enum file_step report_overwrite(struct log_file *file, struct error *err)
+{
+    file->window.length = 0;
+    error_set(err, ERROR_FAILED, "log \"%s\" was overwritten while it was read", file->path);
+    return FILE_CHANGED;
+}
+
 /* A damaged length can reach past the end of the file, which must not pass for a record that is still being written. */
 static enum file_step judge_cut(const struct log_file *file, const struct log_place *place, struct error *err)
 {
@@ -164,14 +171,31 @@ enum file_step log_file_next(struct log_file *file, struct log_place *place, str
             return FILE_DAMAGED;
         }
         enum file_step step = refill(file, place->offset, err);
-        if (step != FILE_FAILED && !place_holds(file, place)) {
-            file->window.length = 0;
-            error_set(err, ERROR_FAILED, "log \"%s\" was overwritten while it was read", file->path);
-            return FILE_CHANGED;
-        }
+        if (step != FILE_FAILED && !place_holds(file, place))
+            return report_overwrite(file, err);
         bool whole = file->window.length == 0 && place->offset >= MAX(place->outer.end, place->frame.end);
         if (step != FILE_RECORD)
             return step == FILE_END && !whole ? judge_cut(file, place, err) : step;
+    }
+}
+
+enum file_step log_file_look_past(struct log_file *file, const struct log_place *after, struct log_record *record,
+                                  struct error *err)
+{
+    for (enum file_step step = FILE_RECORD;;) {
+        enum frame_step found = framing_goes_on(*after, window_from(file, after->offset), err);
+        if (G_UNLIKELY(found == FRAME_BAD)) {
+            log_file_blame(file->path, after->offset, err);
+            return FILE_DAMAGED;
+        }
+        if (found == FRAME_FOUND || step == FILE_END)
+            return FILE_RECORD;
+        step = refill(file, record->offset, err);
+        if (step == FILE_FAILED)
+            return step;
+        if (file->window.length < record->data.length || !place_holds(file, after))
+            return report_overwrite(file, err);
+        record->data.data = file->window.data;
     }
 }
 

@@ -41,6 +41,11 @@ bool log_file_open_any(struct log_file *file, const char *path, struct log_place
 enum file_step log_file_next(struct log_file *file, struct log_place *place, struct log_record *record,
                              struct error *err);
 
+/* For the CICS record just read: FILE_DAMAGED if damage follows it directly, else FILE_RECORD or a failure to read.
+ * The record stays valid. */
+enum file_step log_file_look_past(struct log_file *file, const struct log_place *after, struct log_record *record,
+                                  struct error *err);
+
 /* Moves `place` to the first spot from `offset` on where reading can go on (FILE_RECORD), or gives FILE_END. */
 enum file_step log_file_skip_to(struct log_file *file, struct log_place *place, int64_t offset, struct error *err);
 

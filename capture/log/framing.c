@@ -235,6 +235,13 @@ enum frame_step framing_next(enum log_type type, struct log_place *place, struct
     return type == LOG_CICS ? next_cics(&cut, record) : next_ims(&cut, record);
 }
 
+enum frame_step framing_goes_on(struct log_place after, struct bytes window, struct error *err)
+{
+    size_t length = 0;
+    struct cutter cut = {&after, window, err};
+    return measure_cics(&cut, &length);
+}
+
 static enum frame_step cics_block_starts(struct bytes rest)
 {
     if (read_be32(rest.data) != CICS_BLOCK_MARK)

@@ -59,6 +59,9 @@ enum frame_step framing_detect(enum log_type type, struct bytes head, enum log_f
 enum frame_step framing_next(enum log_type type, struct log_place *place, struct bytes window,
                              struct log_record *record, struct error *err);
 
+/* Whether the bytes right after a CICS record, which `window` has from `after` on, start another item. */
+enum frame_step framing_goes_on(struct log_place after, struct bytes window, struct error *err);
+
 /* Finds the first spot in `window` from which reading can go on: a CICS block, or an IMS record no older than
  * `earliest`. With FRAME_SHORT, `skipped` bytes are ruled out. */
 enum frame_step framing_search(enum log_type type, struct bytes window, bool ends_file, uint64_t earliest,

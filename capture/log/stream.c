@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "capture/cics/record.h"
 #include "capture/log/saved.h"
 
 #define RESTORE_HINT                                                                                                   \
@@ -143,6 +144,16 @@ static enum finding finish_file(log_stream *log, struct catalog_entry *entry, en
     return FOUND_NOTHING;
 }
 
+/* Damage is noticed at a header, but may have begun in the record before it. An IMS record ends in its LSN, which
+ * vouches for it; a CICS record must not be published until the file is restored. */
+static enum file_step check_head(log_stream *log, struct error *err)
+{
+    struct log_record *record = &log->head.record;
+    if (log->files.type == LOG_IMS || cics_ends_unit(record->data))
+        return FILE_RECORD;
+    return log_file_look_past(&log->file, &log->after_head, record, err);
+}
+
 /* Reads the open file up to its first record that is no repeat, and makes that the head. */
 static enum finding scan(log_stream *log, struct catalog_entry *entry, struct error *err)
 {
@@ -168,6 +179,11 @@ static enum finding scan(log_stream *log, struct catalog_entry *entry, struct er
         }
         if (log->verdict == VERDICT_GAP || log->verdict == VERDICT_BEHIND)
             return note_stray(log, entry, record, log->verdict, err);
+        step = check_head(log, err);
+        if (step == FILE_DAMAGED && log->forgiven)
+            continue;
+        if (step != FILE_RECORD)
+            return finish_file(log, entry, step, err);
         log->head.restart = log->verdict == VERDICT_RESTART;
         log->head.file = entry;
         return FOUND_NEXT;

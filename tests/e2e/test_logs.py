@@ -54,6 +54,23 @@ def test_a_harmed_log_stops_the_run_until_it_is_restored(ironwake, local_backend
     assert keys(local_backend.target) == ["A", "B", "C"]
 
 
+@pytest.mark.parametrize("framing", ["bare", "rdw", "bdw"])
+def test_a_record_in_which_damage_begins_is_not_published(ironwake, tmp_path, local_backend, framing):
+    log = CicsLog(framing=framing)
+    region = log.region()
+    region.insert(7, region.open("SHOP", "SHOP", key=(0, 4)), item("A"))
+    region.commit(7)
+    path = log.write(tmp_path / "logs/a.log")
+    whole = path.read_bytes()
+    inside = whole.rindex(item("A")) + 5
+    path.write_bytes(whole[:inside] + b"\xe7" + whole[inside:])
+    pipeline = write_pipeline(tmp_path, {"type": "cics"})
+    ironwake("run", pipeline, "--once", expect=4)
+    path.write_bytes(whole)
+    ironwake("run", pipeline, "--once")
+    assert local_backend.target.rows("shop") == [{"item_key": "A", "item_value": "new"}]
+
+
 def test_an_accepted_gap_is_recorded_and_needs_accepting_once(ironwake, local_backend, three_files):
     pipeline, (_, middle, _) = three_files
     middle.unlink()
