@@ -102,7 +102,7 @@ static void read_tallies(struct checkpoint *point, const json_t *saved, struct m
         tally_from_json(&point->tallies[i], tally);
         if (json_object_get(tally, "leader") != NULL)
             find_leader(point, i, json_member_text(tally, "leader"));
-        if (tally == NULL && point->last_marker_time > 0) {
+        if (tally == NULL && MAX(point->last_marker_time, point->order_time) > 0) {
             point->tallies[i].last_ended = point->last_marker_time;
             spill_for_lack_of_rows(point, mappings, i);
         }

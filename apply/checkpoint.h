@@ -57,7 +57,7 @@ typedef struct checkpoint {
     size_t mapping_count;
 } checkpoint;
 
-/* `text` is empty for a partition that has none yet. A mapping that it does not know, when changes have gone by, starts
+/* `text` is empty for a partition that has none yet. A mapping that it does not know, when log has gone by, starts
  * out spilling. On failure, still clear `point`. */
 bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping *const *mappings, size_t mapping_count,
                      struct error *err);
@@ -70,6 +70,11 @@ void checkpoint_json_count(json_t *point, const char *mapping, enum count count,
 
 /* The first reason stands. True if this is it. */
 bool tally_needs_load(struct tally *tally, const char *reason);
+/* For each change that is applied or dropped for good: by this a load tells whether its copy may lack one. */
+static inline void tally_note_end(struct tally *tally, const struct message *marker)
+{
+    tally->last_ended = MAX(tally->last_ended, marker->position.time);
+}
 int64_t tally_applied(const struct tally *tally);
 /* Whether its table was ever given any. */
 bool tally_has_rows(const struct tally *tally);

@@ -147,6 +147,8 @@ static void report_states(const struct checkpoint *point)
 
 static bool become_writer(struct engine *engine, struct target *handle, struct buffer *saved, struct error *err)
 {
+    if (handle->ops->enlist != NULL && !handle->ops->enlist(handle, engine->owner.pipeline, err))
+        return false;
     if (!engine->settings->stands_in)
         return state_take_over(handle, &engine->owner, saved, err);
     g_free(engine->writer);
@@ -160,10 +162,14 @@ static session *take_over(struct engine *engine, struct target *handle, struct e
     bool exists;
     if (!state_open(handle, true, &exists, err) || !become_writer(engine, handle, &saved, err))
         return NULL;
-    session *work = session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
-    if (work != NULL && engine->applied_before < 0 && engine->owner.partition == 0 && !engine->settings->stands_in)
+    g_autoptr(session) work =
+        session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
+    /* The next session could no longer tell that a table had gone. */
+    if (work == NULL || !session_finish(work, err))
+        return NULL;
+    if (engine->applied_before < 0 && engine->owner.partition == 0 && !engine->settings->stands_in)
         report_states(session_checkpoint(work));
-    return work;
+    return g_steal_pointer(&work);
 }
 
 static enum attempt attempt(struct engine *engine, bool first, struct error *err)

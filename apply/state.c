@@ -96,7 +96,7 @@ bool state_read_checkpoint(struct target *handle, const char *pipeline, int part
     return read;
 }
 
-bool state_lock(struct target *handle, const struct state_owner *owner, struct error *err)
+static bool lock_row(struct target *handle, const struct state_owner *owner, struct error *err)
 {
     g_auto(buffer) row = {0};
     int64_t affected;
@@ -111,6 +111,16 @@ bool state_lock(struct target *handle, const struct state_owner *owner, struct e
     put_partition(&row, owner->pipeline, owner->partition);
     row_put_integer(&row, g_get_real_time());
     return write_row(handle, &lock, STATEMENT_UPDATE, &row, &affected, err);
+}
+
+bool state_lock(struct target *handle, const struct state_owner *owner, struct error *err)
+{
+    if (lock_row(handle, owner, err))
+        return true;
+    /* The lock may be a frozen engine's, and the caller will try again. */
+    if (err->kind == ERROR_OUTAGE && handle->ops->evict != NULL)
+        handle->ops->evict(handle, owner->pipeline);
+    return false;
 }
 
 /* Appends the checkpoint, and returns the row's writer for the caller to free. */

@@ -39,6 +39,7 @@ json_t *capture_list_units(queue *handle, const char *topic, struct error *err)
     return units;
 }
 
+/* They are dated when the log last spoke of the unit, since a load must know when the source settled it. */
 static bool write_markers(queue_writer *writer, const struct published *state, const struct open_unit *unit,
                           enum outcome outcome, struct error *err)
 {
@@ -46,7 +47,7 @@ static bool write_markers(queue_writer *writer, const struct published *state, c
     struct message message = {.kind = MESSAGE_MARKER,
                               .origin = bytes_of_text(ORIGIN_OPERATOR),
                               .unit = unit->id,
-                              .position.time = g_get_real_time(),
+                              .position.time = unit->latest,
                               .marker = {.outcome = outcome, .order_time = state->order_time}};
     for (int i = 0; i < state->partition_count; i++) {
         if (unit->shares[i].changes <= unit->shares[i].settled)

@@ -146,8 +146,12 @@ void published_fold(struct published *state, int partition, const struct message
     else if (message->kind == MESSAGE_MARKER && message->marker.outcome == OUTCOME_COMMIT)
         fold_difference(state, message);
     struct open_unit *unit = g_hash_table_lookup(state->units, &message->unit);
+    if (unit == NULL && message->kind == MESSAGE_CHANGE)
+        unit = add_unit(state, message->unit, at->time);
+    if (unit != NULL)
+        unit->latest = MAX(unit->latest, at->time);
     if (message->kind == MESSAGE_CHANGE) {
-        set_changes(unit != NULL ? unit : add_unit(state, message->unit, at->time), partition, message->change.ordinal);
+        set_changes(unit, partition, message->change.ordinal);
     } else {
         state->order_time = MAX(state->order_time, message->marker.order_time);
         if (unit != NULL)
@@ -252,10 +256,10 @@ static json_t *partition_to_json(const struct published_partition *partition)
     return json_pack("{so so}", "cursor", stream_cursor_to_json(&partition->cursor), "marks", marks);
 }
 
-/* [began, then for each open share: partition, changes, settled, in doubt] */
+/* [began, latest, then for each open share: partition, changes, settled, in doubt] */
 static json_t *unit_to_json(const struct published *state, const struct open_unit *unit)
 {
-    json_t *saved = json_pack("[I]", (json_int_t)unit->began);
+    json_t *saved = json_pack("[I I]", (json_int_t)unit->began, (json_int_t)unit->latest);
     for (int i = 0; i < state->partition_count; i++) {
         const struct share *share = &unit->shares[i];
         const int64_t numbers[] = {i, share->changes, share->settled, share->in_doubt};
@@ -315,7 +319,8 @@ static void partition_from_json(struct published_partition *partition, const jso
 static void unit_from_json(struct published *state, const char *id, const json_t *saved)
 {
     struct open_unit *unit = add_unit(state, bytes_of_text(id), integer_at(saved, 0));
-    for (size_t at = 1; at + 4 <= json_array_size(saved); at += 4) {
+    unit->latest = integer_at(saved, 1);
+    for (size_t at = 2; at + 4 <= json_array_size(saved); at += 4) {
         int partition = (int)CLAMP(integer_at(saved, at), 0, state->partition_count - 1);
         set_changes(unit, partition, integer_at(saved, at + 1));
         unit->shares[partition].settled = integer_at(saved, at + 2);

@@ -12,7 +12,7 @@ struct share {
 
 struct open_unit {
     struct bytes id;
-    int64_t began; /* the time of its first change */
+    int64_t began, latest; /* the times of its first and last messages from the log */
     int open_shares;
     struct share shares[];
 };

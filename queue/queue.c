@@ -171,8 +171,11 @@ bool reader_report_loss(const struct queue_reader *reader, struct offsets held, 
                   "): it was truncated, or deleted and created again",
                   reader->topic, reader->partition, wanted, held.end);
     }
-    return error_set_hint(err, "The changes there cannot be applied. Give the pipeline a new name and empty tables, "
-                               "and capture the logs again.");
+    return error_set_hint(
+        err,
+        "The changes there cannot be applied. %s the pipeline a new name and empty tables, "
+        "and capture the logs again.",
+        wanted < held.first ? "If capture can go on, load each mapping from a new copy with --as-of; or give" : "Give");
 }
 
 queue_reader *queue_reader_open(queue *handle, const char *topic, int partition, int64_t offset, struct error *err)

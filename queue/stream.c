@@ -89,6 +89,14 @@ enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, s
     return verdict;
 }
 
+void stream_cursor_skip_to(struct stream_cursor *cursor, int64_t offset)
+{
+    cursor->next_offset = offset;
+    cursor->joins_midway = true;
+    for (size_t i = 0; i < cursor->origin_count; i++)
+        cursor->origins[i].sequence = 0;
+}
+
 json_t *stream_cursor_to_json(const struct stream_cursor *cursor)
 {
     json_t *origins = json_object();
@@ -98,14 +106,15 @@ json_t *stream_cursor_to_json(const struct stream_cursor *cursor)
                             json_pack("{sI sI sb}", "epoch", (json_int_t)origin->epoch, "sequence",
                                       (json_int_t)origin->sequence, "began", origin->epoch_began));
     }
-    return json_pack("{sI so so}", "next_offset", (json_int_t)cursor->next_offset, "stream",
-                     json_of_hex((struct bytes){cursor->identified ? cursor->stream : NULL, STREAM_ID_LENGTH}),
-                     "origins", origins);
+    return json_pack(
+        "{sI sb so so}", "next_offset", (json_int_t)cursor->next_offset, "joins_midway", cursor->joins_midway, "stream",
+        json_of_hex((struct bytes){cursor->identified ? cursor->stream : NULL, STREAM_ID_LENGTH}), "origins", origins);
 }
 
 void stream_cursor_from_json(struct stream_cursor *cursor, const json_t *saved)
 {
     cursor->next_offset = json_member_integer(saved, "next_offset");
+    cursor->joins_midway = json_is_true(json_object_get(saved, "joins_midway"));
     const char *stream = json_member_text(saved, "stream");
     cursor->identified = strlen(stream) == 2 * STREAM_ID_LENGTH;
     for (size_t i = 0; cursor->identified && i < STREAM_ID_LENGTH; i++)

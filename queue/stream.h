@@ -29,6 +29,9 @@ enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, s
 /* Adds the origin if it is new. The pointer lasts until another is added. */
 struct origin_state *stream_origin(struct stream_cursor *cursor, struct bytes name);
 
+/* Goes on past messages that are lost. */
+void stream_cursor_skip_to(struct stream_cursor *cursor, int64_t offset);
+
 json_t *stream_cursor_to_json(const struct stream_cursor *cursor);
 /* `cursor` must be clear. */
 void stream_cursor_from_json(struct stream_cursor *cursor, const json_t *saved);

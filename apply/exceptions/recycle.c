@@ -7,13 +7,29 @@
 
 #include "base/log.h"
 
+/* Why it must wait, or NULL. A later change to its key that is yet to be dropped is in the table already. */
+static const char *obstacle_to(const struct checkpoint *point, const struct entry *entry)
+{
+    const struct tally *tally = &point->tallies[entry->mapping];
+    const struct spill *spill = &point->tallies[tally->leader].spill;
+    if (spill->state == STATE_SPILLING || spill->state == STATE_PARKED)
+        return mapping_state_name(spill->state);
+    if (entry->loaded || entry->foreign)
+        return NULL;
+    if (spill->state == STATE_CATCHING_UP && (spill->discard_before > 0 || spill->keeps_discarded))
+        return mapping_state_name(spill->state);
+    return MAX(point->order_time, point->last_marker_time) < tally->window.as_of
+               ? "active from a time that the logs have not reached"
+               : NULL;
+}
+
 /* A change that still cannot be applied stays open, whatever the mapping's policy. */
 static bool recycle(session *work, struct entry *entry, const struct diverted *diverted, bool singly, struct error *err)
 {
-    int64_t state = work->point.tallies[entry->mapping].spill.state;
-    if (state == STATE_SPILLING || state == STATE_PARKED) {
+    const char *obstacle = obstacle_to(&work->point, entry);
+    if (obstacle != NULL) {
         if (worth_reporting(++work->still_open))
-            log_warning("exception %s stays open: its mapping is %s", entry->id, mapping_state_name(state));
+            log_warning("exception %s stays open: its mapping is %s", entry->id, obstacle);
         return true;
     }
     struct lane_input input = {.message = &diverted->change,

@@ -13,6 +13,7 @@ struct share {
     struct state_owner owner;
     char *writer;
     session *work;
+    struct search search;
     struct tally *before; /* for each of the request's mappings: its counts when the load began */
     bool replays;
 };
@@ -21,7 +22,7 @@ struct refill {
     struct refill_request request;
     char *origin;
     struct target *target;
-    struct search no_search;
+    queue *queue; /* may be NULL */
     struct share *shares;
     bulk *records;
     struct buffer change, commit;
@@ -56,18 +57,23 @@ static bool needs_replay(const struct refill_request *request, const struct chec
     return false;
 }
 
-/* Opens `*handle` if it is NULL. */
-static bool find_replay(const struct refill_request *request, queue **handle, int partition,
+/* Only a copy with a time needs it. */
+static bool open_queue(const struct refill_request *request, queue **handle, struct error *err)
+{
+    if (request->as_of != 0)
+        *handle =
+            queue_open(request->settings->queue, (struct queue_use){.patience = request->settings->patience}, err);
+    return request->as_of == 0 || *handle != NULL;
+}
+
+static bool find_replay(const struct refill_request *request, queue *handle, int partition,
                         const struct checkpoint *point, struct replay_range *range, struct error *err)
 {
-    const struct apply_settings *settings = request->settings;
-    if (*handle == NULL)
-        *handle = queue_open(settings->queue, (struct queue_use){.patience = settings->patience}, err);
-    *range =
-        (struct replay_range){settings, *handle, partition, request->as_of, {.end = point->cursor.next_offset}, false};
+    *range = (struct replay_range){
+        request->settings, handle, partition, request->as_of, {.end = point->cursor.next_offset}, false};
     for (size_t i = 0; i < point->cursor.origin_count; i++)
         range->has_diffs |= g_str_has_prefix(point->cursor.origins[i].name, ORIGIN_DIFF);
-    return *handle != NULL && replay_find_start(range, err);
+    return replay_find_start(range, err);
 }
 
 bool refill_check(const struct refill_request *request, struct error *err)
@@ -76,7 +82,7 @@ bool refill_check(const struct refill_request *request, struct error *err)
     g_autoptr(target) database = target_open(settings->target, false, err);
     g_autoptr(queue) handle = NULL;
     bool has_state = false;
-    if (database == NULL || !state_open(database, false, &has_state, err))
+    if (database == NULL || !state_open(database, false, &has_state, err) || !open_queue(request, &handle, err))
         return false;
     for (int partition = 0; has_state && partition < settings->partitions; partition++) {
         g_auto(buffer) saved = {0};
@@ -85,7 +91,7 @@ bool refill_check(const struct refill_request *request, struct error *err)
         if (!state_read_checkpoint(database, settings->pipeline, partition, &saved, err) ||
             !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err) ||
             !check_complete(request, &point, err) ||
-            (needs_replay(request, &point) && !find_replay(request, &handle, partition, &point, &range, err)))
+            (needs_replay(request, &point) && !find_replay(request, handle, partition, &point, &range, err)))
             return false;
     }
     return true;
@@ -108,11 +114,24 @@ void refill_free(refill *cutover)
         return;
     bulk_free(cutover->records);
     close_shares(cutover);
+    queue_close(cutover->queue);
     buffer_free(&cutover->change);
     buffer_free(&cutover->commit);
     g_free(cutover->shares);
     g_free(cutover->origin);
     g_free(cutover);
+}
+
+static bool open_share(const refill *cutover, struct share *share, struct bytes saved, struct error *err)
+{
+    const struct refill_request *request = &cutover->request;
+    share->work = session_open(request->settings, cutover->target, &share->owner, saved, &share->search, err);
+    if (share->work == NULL)
+        return false;
+    share->work->wanted = g_new0(bool, request->settings->mapping_count);
+    for (size_t i = 0; i < request->mapping_count; i++)
+        share->work->wanted[request->mappings[i]] = true;
+    return true;
 }
 
 static bool seize_partitions(refill *cutover, struct error *err)
@@ -126,10 +145,7 @@ static bool seize_partitions(refill *cutover, struct error *err)
         g_auto(buffer) saved = {0};
         share->owner = (struct state_owner){.pipeline = settings->pipeline, .partition = i};
         share->writer = state_interrupt(cutover->target, &share->owner, &saved, err);
-        if (share->writer != NULL)
-            share->work =
-                session_open(settings, cutover->target, &share->owner, buffer_bytes(&saved), &cutover->no_search, err);
-        if (share->work == NULL)
+        if (share->writer == NULL || !open_share(cutover, share, buffer_bytes(&saved), err))
             return false;
     }
     return true;
@@ -148,16 +164,30 @@ static bool connect_and_seize(refill *cutover, struct error *err)
     return false;
 }
 
+/* A copy with a time is the way on for an engine whose next message retention has removed. */
+static bool skip_what_is_lost(const refill *cutover, const struct share *share, struct error *err)
+{
+    const struct apply_settings *settings = cutover->request.settings;
+    struct replay_range held = {.settings = settings, .queue = cutover->queue, .partition = share->owner.partition};
+    int partitions = 0;
+    int64_t time = 0;
+    if ((held.queue != NULL && !queue_count_partitions(held.queue, settings->topic, &partitions, err)) ||
+        (held.partition < partitions &&
+         !queue_offsets(held.queue, settings->topic, held.partition, &held.offsets, err)))
+        return false;
+    return held.offsets.first <= share->work->point.cursor.next_offset ||
+           (replay_first_time(&held, &time, err) && session_skip_loss(share->work, held.offsets.first, time, err));
+}
+
 /* The copy stands for all that came before it: open exceptions, and whatever made the table incomplete. */
 static bool start_over(refill *cutover, struct share *share, struct error *err)
 {
     const struct refill_request *request = &cutover->request;
     session *work = share->work;
-    if (!check_complete(request, &work->point, err))
+    if (!skip_what_is_lost(cutover, share, err) || !check_complete(request, &work->point, err))
         return false;
     share->replays = needs_replay(request, &work->point);
     share->before = g_new(struct tally, request->mapping_count);
-    work->wanted = g_new0(bool, request->settings->mapping_count);
     for (size_t i = 0; i < request->mapping_count; i++) {
         struct tally *tally = &work->point.tallies[request->mappings[i]];
         g_clear_pointer(&tally->needs_load, g_free);
@@ -166,11 +196,10 @@ static bool start_over(refill *cutover, struct share *share, struct error *err)
         tally->spill.needs_basis = false;
         tally->spill.reloaded = !tally_is_live(tally);
         if (tally->leader == request->mappings[i])
-            tally->spill.keeps_discarded |= request->as_of != 0;
+            tally->spill.keeps_discarded = request->as_of != 0;
         tally->pressure = 0;
         tally->window = (struct window){0};
         share->before[i] = *tally;
-        work->wanted[request->mappings[i]] = true;
         ledger_sweep(work->ledger, request->mappings[i], (struct bytes){0}, false);
     }
     return session_clear_the_way(work, err);
@@ -205,7 +234,7 @@ refill *refill_begin(const struct refill_request *request, bool *done, struct er
     cutover->origin = g_strconcat(ORIGIN_LOAD, request->id, NULL);
     cutover->shares = g_new0(struct share, request->settings->partitions);
     *done = false;
-    if (!connect_and_seize(cutover, err))
+    if (!open_queue(request, &cutover->queue, err) || !connect_and_seize(cutover, err))
         return NULL;
     session *first = cutover->shares[0].work;
     const char *last_load = tally_of(request, &first->point, 0)->load_id;
@@ -242,8 +271,28 @@ static void settle_counts(const struct refill_request *request, const struct sha
     }
 }
 
-static bool hand_over(refill *cutover, queue **handle, struct share *share, struct refill_counts *counts,
-                      struct error *err)
+static bool replay_once(const struct share *share, const struct replay_range *range, struct error *err)
+{
+    return session_replay(share->work, range, err) && session_clear_the_way(share->work, err);
+}
+
+/* If a batch fails on its data, the whole replay is undone, and a new session takes it change by change. */
+static bool replay(const refill *cutover, struct share *share, const struct replay_range *range, struct error *err)
+{
+    struct target *database = cutover->target;
+    g_auto(buffer) saved = {0};
+    if (!session_leave(share->work, err) || !database->ops->trial(database, TRIAL_BEGIN, err))
+        return false;
+    if (replay_once(share, range, err))
+        return database->ops->trial(database, TRIAL_KEEP, err);
+    g_clear_pointer(&share->work, session_close);
+    share->search.single = (struct stretch){.first.commit_offset = -1, .last_offset = INT64_MAX, .changes = 1};
+    return err->kind == ERROR_DATA && database->ops->trial(database, TRIAL_UNDO, err) &&
+           state_read_checkpoint(database, share->owner.pipeline, share->owner.partition, &saved, err) &&
+           open_share(cutover, share, buffer_bytes(&saved), err) && replay_once(share, range, err);
+}
+
+static bool hand_over(refill *cutover, struct share *share, struct refill_counts *counts, struct error *err)
 {
     const struct refill_request *request = &cutover->request;
     session *work = share->work;
@@ -254,8 +303,8 @@ static bool hand_over(refill *cutover, queue **handle, struct share *share, stru
         work->point.tallies[request->mappings[i]].pressure = 0;
     }
     struct replay_range range;
-    if (share->replays && !(find_replay(request, handle, share->owner.partition, &work->point, &range, err) &&
-                            session_replay(work, &range, err)))
+    if (share->replays && !(find_replay(request, cutover->queue, share->owner.partition, &work->point, &range, err) &&
+                            replay(cutover, share, &range, err)))
         return false;
     settle_counts(request, share, counts, true);
     return true;
@@ -264,12 +313,10 @@ static bool hand_over(refill *cutover, queue **handle, struct share *share, stru
 bool refill_commit(refill *cutover, struct refill_counts *counts, struct error *err)
 {
     const struct refill_request *request = &cutover->request;
-    g_autoptr(queue) handle = NULL;
     if (!bulk_finish(cutover->records, counts, err))
         return false;
     for (int i = 0; i < request->settings->partitions; i++) {
-        if (!hand_over(cutover, &handle, &cutover->shares[i], counts, err) ||
-            !session_clear_the_way(cutover->shares[i].work, err))
+        if (!hand_over(cutover, &cutover->shares[i], counts, err))
             return false;
     }
     for (size_t i = 0; i < request->mapping_count; i++)

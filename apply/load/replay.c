@@ -17,21 +17,50 @@ static bool began_in_range(struct reading *reading, const struct message *messag
     g_autoptr(GBytes) id = g_bytes_new(message->unit.data, message->unit.length);
     if (message->kind == MESSAGE_CHANGE && message->change.ordinal == 1)
         g_hash_table_add(reading->whole, g_bytes_ref(id));
-    bool ends = message->kind == MESSAGE_MARKER && message->marker.outcome <= OUTCOME_ROLLBACK &&
-                !message_is_operators(message);
+    bool settles = message->kind == MESSAGE_MARKER && message->marker.outcome <= OUTCOME_ROLLBACK;
+    bool ends = settles && !message_is_operators(message);
     bool whole = ends ? g_hash_table_remove(reading->whole, id) : g_hash_table_contains(reading->whole, id);
-    reading->too_late |= ends && !whole && message->position.time >= reading->range->since;
+    reading->too_late |= settles && !whole && message->position.time >= reading->range->since;
     return whole;
 }
 
-/* The range must start before `since`, which the first marker or note of capture tells. */
+/* The markers and notes of capture tell how far the logs had been read. */
+static bool tells_time(const struct message *message, int64_t *time)
+{
+    if (message->kind == MESSAGE_CHANGE || message->sequence == NO_SEQUENCE || !message_is_captured(message))
+        return false;
+    *time = message->kind == MESSAGE_MARKER ? MAX(message->marker.order_time, message->position.time)
+                                            : message->note.order_time;
+    return true;
+}
+
+bool replay_first_time(const struct replay_range *range, int64_t *time, struct error *err)
+{
+    g_autoptr(queue_reader) reader =
+        queue_reader_open(range->queue, range->settings->topic, range->partition, range->offsets.first, err);
+    struct queue_record record;
+    struct message message;
+    enum queue_step step = QUEUE_FAILED;
+    while (reader != NULL && (step = queue_read_until(reader, range->offsets.end, &record, err)) == QUEUE_RECORD) {
+        if (!message_decode(record.value, &message, err))
+            return false;
+        if (tells_time(&message, time))
+            return true;
+    }
+    if (step == QUEUE_FAILED)
+        return false;
+    error_set(err, ERROR_CONFIG,
+              "topic \"%s\" has lost changes that were not applied, and has nothing from capture since",
+              range->settings->topic);
+    return error_set_hint(err, "Start capture, and then take a new copy.");
+}
+
+/* The range must start before `since`. */
 static void check_first_time(struct reading *reading, const struct message *message)
 {
-    if (message->kind == MESSAGE_CHANGE || message->sequence == NO_SEQUENCE ||
-        !bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE)))
+    int64_t time;
+    if (!tells_time(message, &time))
         return;
-    int64_t time = message->kind == MESSAGE_MARKER ? MAX(message->marker.order_time, message->position.time)
-                                                   : message->note.order_time;
     reading->timed = true;
     reading->too_late |= time >= reading->range->since && reading->range->offsets.first > 0;
 }

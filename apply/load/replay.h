@@ -16,6 +16,9 @@ struct replay_range {
  * longer holds all that is wanted. */
 bool replay_find_start(struct replay_range *range, struct error *err);
 
+/* The time that the logs had reached at the start of `offsets`, or a little later. */
+bool replay_first_time(const struct replay_range *range, int64_t *time, struct error *err);
+
 /* Visits the accepted changes and markers of the units that begin in the range. */
 typedef bool (*replay_visitor)(void *context, const struct message *message, const struct queue_record *record,
                                struct error *err);

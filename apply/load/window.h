@@ -16,8 +16,7 @@ enum window_verdict {
     WINDOW_RESTORE, /* it rolled back, and the copy may have it all the same */
 };
 
-/* When the source settled the change. `marker` is the one that ended its unit. */
-int64_t window_end_of(const struct ended_change *change, const struct message *marker);
+/* `marker` is the one that ended the change's unit. */
 enum window_verdict window_judge(struct window window, const struct ended_change *change, const struct message *marker);
 
 /* Makes `undo` the change that puts back what `change` replaced. False if the log does not give that. */

@@ -27,13 +27,17 @@ static enum refusal add_rows(session *work, size_t mapping, const struct effect 
     return singly && effect->row_count > 0 ? session_try_batch(work, err) : REFUSAL_NONE;
 }
 
+static bool ensure_table(session *work, size_t mapping, struct error *err)
+{
+    return work->table_open[mapping] || (session_await(work, err) && session_open_table(work, mapping, err));
+}
+
 enum refusal deliver_rows(session *work, size_t mapping, const struct lane_input *input, bool singly,
                           enum count *counts_as, struct error *err)
 {
     struct lane *lane = &work->lanes[mapping];
     struct effect effect;
-    if (!lane_fit(lane, &input->message->change, err) ||
-        (!work->table_open[mapping] && !(session_await(work, err) && session_open_table(work, mapping, err))))
+    if (!lane_fit(lane, &input->message->change, err) || !ensure_table(work, mapping, err))
         return REFUSAL_FAILURE;
     if (!lane_translate(lane, input, &effect, err))
         return REFUSAL_INVALID;
@@ -139,6 +143,9 @@ static bool restore(session *work, size_t mapping, const struct ended_change *en
     enum count counts_as;
     if (work->lanes[mapping].mapping->identity == IDENTITY_NONE)
         return spoil_by_rollback(work, mapping, ended, err);
+    /* The later change stands. In IMS that may be one to another segment of the hierarchy. */
+    if (ended->unsure)
+        return ended->message.change.organization != ORGANIZATION_IMS || spoil_by_rollback(work, mapping, ended, err);
     if (!g_hash_table_add(work->restored, GSIZE_TO_POINTER(XXH3_64bits_withSeed(key.data, key.length, mapping))))
         return true;
     if (!window_invert(&ended->message, &undo))
@@ -177,6 +184,8 @@ static bool sweep(session *work, const struct stop *stop, const struct ended_cha
 {
     struct effect effect;
     struct lane_input input = {.message = &ended->message, .partition = work->owner->partition, .place = work->place};
+    if (!ensure_table(work, stop->mapping, err))
+        return false;
     ledger_sweep(work->ledger, stop->mapping, ended->message.change.key, false);
     /* No row can lie under a key that is not valid. Whether that stops the engine is for the parent's own mapping. */
     if (!lane_translate_sweep(&work->lanes[stop->mapping], stop->level, &input, &effect, err))
@@ -212,8 +221,7 @@ static bool deliver_to_table(session *work, const struct stop *stop, const struc
 {
     struct tally *tally = &work->point.tallies[stop->mapping];
     enum window_verdict verdict = window_judge(tally->window, ended, work->marker);
-    /* By this a load tells whether it would undo something. */
-    tally->last_ended = MAX(tally->last_ended, window_end_of(ended, work->marker));
+    tally_note_end(tally, work->marker);
     if (verdict == WINDOW_BEFORE)
         spill_drop(work, stop, ended);
     if (!goes_singly(work) && work->noted != work->delivered)
@@ -228,6 +236,7 @@ static bool deliver_from_spill(session *work, const struct stop *stop, const str
     struct tally *tally = &work->point.tallies[stop->mapping];
     const struct spill *spill = &work->point.tallies[tally->leader].spill;
     if (work->place.commit_offset < spill->discard_before && !spill->keeps_discarded) {
+        tally_note_end(tally, work->marker);
         spill_drop(work, stop, ended);
         return true;
     }

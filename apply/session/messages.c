@@ -20,8 +20,7 @@ static bool take_message(session *work, const struct message *message, const str
         return take_recycled(work, record->value, err);
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
         return true;
-    if (work->point.open_gap != NULL && bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE)) &&
-        !close_gap(work, message->position.time, err))
+    if (work->point.open_gap != NULL && message_is_captured(message) && !close_gap(work, message->position.time, err))
         return false;
     if (message->kind == MESSAGE_MARKER && !message_is_operators(message))
         work->point.last_marker_time = MAX(work->point.last_marker_time, message->position.time);
@@ -29,6 +28,8 @@ static bool take_message(session *work, const struct message *message, const str
         work->point.last_commit_offset = record->offset;
         work->point.last_commit_time = MAX(work->point.last_commit_time, message->marker.order_time);
     }
+    if (work->point.cursor.joins_midway && assembler_missed_start(work->units, message))
+        return take_cut_unit(work, message, err);
     return assemble(work, work->units, message, record, err);
 }
 
@@ -66,8 +67,7 @@ bool session_replay(session *work, const struct replay_range *range, struct erro
 /* The order time that a message shows capture to have reached, or 0. */
 static int64_t time_reached(const struct message *message)
 {
-    if (message->kind == MESSAGE_CHANGE || message->kind == MESSAGE_EXCEPTION ||
-        !bytes_equal(message->origin, bytes_of_text(ORIGIN_CAPTURE)))
+    if (message->kind == MESSAGE_CHANGE || message->kind == MESSAGE_EXCEPTION || !message_is_captured(message))
         return 0;
     return message->kind == MESSAGE_MARKER ? message->marker.order_time : message->note.order_time;
 }

@@ -83,6 +83,11 @@ bool take_gap(session *work, const struct note *note, struct error *err);
 /* The open gap ends at this time. */
 bool close_gap(session *work, int64_t time, struct error *err);
 
+/* For a load: goes on at `offset`, where the logs had reached `time`, since the topic has lost what came before. */
+bool session_skip_loss(session *work, int64_t offset, int64_t time, struct error *err);
+/* After that: a change or marker of a unit whose beginning was lost. */
+bool take_cut_unit(session *work, const struct message *message, struct error *err);
+
 /* For a load, which commits all its sessions at once: delivers a range again, to the wanted mappings alone; and
  * stores the checkpoint. */
 bool session_replay(session *work, const struct replay_range *range, struct error *err);

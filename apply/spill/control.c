@@ -31,6 +31,7 @@ struct control {
     queue *queue;
     char *topic;
     struct spill_order order;
+    int drained; /* the partitions that a drain finds spilling already */
 };
 
 static bool topic_end(const struct control *control, const char *topic, int partition, int64_t *end, struct error *err)
@@ -77,8 +78,13 @@ static bool order_partition(struct control *control, struct target *database, in
         return false;
     g_autofree char *writer = state_interrupt(database, &owner, &saved, err);
     if (writer == NULL ||
-        !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err) ||
-        (control->order.verb == VERB_ACTIVATE && !check_tables(control, database, &point, err)) ||
+        !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err))
+        return false;
+    /* A drain that was killed may have got only some of the partitions there. */
+    if (control->order.verb == VERB_DRAIN && point.tallies[control->order.mapping].spill.state == STATE_SPILLING &&
+        ++control->drained < settings->partitions)
+        return true;
+    if ((control->order.verb == VERB_ACTIVATE && !check_tables(control, database, &point, err)) ||
         !spill_obey(&point, settings->mappings, &control->order, err))
         return false;
     g_autoptr(json_t) changed = checkpoint_to_json(&point);
@@ -88,6 +94,7 @@ static bool order_partition(struct control *control, struct target *database, in
 static bool order_once(struct control *control, struct target *database, struct error *err)
 {
     bool exists;
+    control->drained = 0;
     bool ordered = state_open(database, true, &exists, err);
     for (int partition = 0; ordered && partition < control->settings->partitions; partition++)
         ordered = order_partition(control, database, partition, err);
@@ -197,7 +204,7 @@ bool spill_control(const struct apply_settings *settings, enum spill_verb verb, 
     g_autoptr(queue) handle =
         queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
     g_autofree char *topic = spill_topic_name(settings, mapping);
-    struct control control = {settings, handle, topic, {.verb = verb, .mapping = mapping, .time = time}};
+    struct control control = {settings, handle, topic, {.verb = verb, .mapping = mapping, .time = time}, 0};
     if (handle == NULL || !give_order(&control, err))
         return false;
     if (verb == VERB_PARK)

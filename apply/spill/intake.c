@@ -46,7 +46,7 @@ void spill_take(session *work, const struct stop *stop, const struct ended_chang
     tally->counts[COUNT_ROLLED_BACK] -= stop->own && ended->revived;
     if (spill->state == STATE_PARKED) {
         tally->counts[ended->fate == FATE_ROLLED_BACK ? COUNT_ROLLED_BACK : COUNT_PARKED] += stop->own;
-        tally->last_ended = MAX(tally->last_ended, window_end_of(ended, work->marker));
+        tally_note_end(tally, work->marker);
         tally->spill.needs_basis = true;
         spill_drop(work, stop, ended);
         return;

@@ -370,8 +370,8 @@ static void sqlite_close(struct target *base)
 
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {sqlite_open_table, sqlite_write, sqlite_empty, sqlite_trial,
-                                          sqlite_commit,     sqlite_read,  sqlite_close};
+    static const struct target_ops ops = {sqlite_open_table, sqlite_write, sqlite_empty, sqlite_trial, sqlite_commit,
+                                          sqlite_read,       sqlite_close, NULL,         NULL};
     struct sqlite_target *sqlite = g_new0(struct sqlite_target, 1);
     g_autoptr(target) handle = &sqlite->base;
     sqlite->base.ops = &ops;

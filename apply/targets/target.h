@@ -59,6 +59,12 @@ struct target_ops {
                  row_visitor visit, void *context, struct error *err);
     /* Rolls back what was not committed. */
     void (*close)(struct target *target);
+    /* Marks the connection as one of the pipeline's engines, whose transaction can be ended at any time with no loss.
+     */
+    bool (*enlist)(struct target *target, const char *pipeline, struct error *err);
+    /* After a failure: ends the connections of its engines that have stalled inside a transaction, as far as it may.
+     * Both are NULL where that cannot be done. */
+    void (*evict)(struct target *target, const char *pipeline);
 };
 
 /* Unless it `writes`, it creates and changes nothing. */

@@ -166,6 +166,7 @@ static bool end_change(const struct walk *walk, struct ended_change *change, str
         change->revived = ordinal <= unit->dropped_through;
     } else if (ordinal > unit->dropped_through) {
         change->fate = FATE_ROLLED_BACK;
+        change->unsure = doubts_judge(unit, &change->message.change) != NOT_OVERTAKEN;
     } else {
         return true;
     }
@@ -240,6 +241,12 @@ static struct unit *open_unit(assembler *units, struct bytes id)
     struct unit *unit = unit_new(id);
     g_hash_table_replace(units->open, &unit->id, unit);
     return unit;
+}
+
+bool assembler_missed_start(const assembler *units, const struct message *message)
+{
+    return (message->kind == MESSAGE_MARKER || message->change.ordinal > 1) &&
+           !g_hash_table_contains(units->open, &message->unit);
 }
 
 bool assembler_add(assembler *units, const struct message *message, struct bytes encoded, int64_t offset,

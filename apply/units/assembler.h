@@ -17,7 +17,8 @@ struct ended_change {
     struct bytes encoded;
     int64_t offset;
     enum fate fate;
-    bool unsure;  /* a unit in doubt may have left its row in another state than it expects */
+    bool unsure;  /* a unit in doubt may have left its row in another state than it expects; or, if it rolled back, it
+                     was in doubt itself and a later change has overtaken it */
     bool revived; /* it ended once before, rolled back on an operator's word */
 };
 
@@ -39,6 +40,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(assembler, assembler_free)
 /* Takes up a saved unit, from its chunk 0. */
 bool assembler_restore(assembler *units, struct bytes id, struct bytes header, struct error *err);
 
+/* Whether the message's unit began before the assembler did, so that it cannot be taken. */
+bool assembler_missed_start(const assembler *units, const struct message *message);
 /* Takes a change or a marker. After a failure, only free the assembler. */
 bool assembler_add(assembler *units, const struct message *message, struct bytes encoded, int64_t offset,
                    struct error *err);

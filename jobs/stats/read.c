@@ -112,7 +112,9 @@ static struct bytes encode_change(struct reading *work, const struct message *me
 
 static int64_t time_of_marker(const struct message *message)
 {
-    return message->position.time != 0 ? message->position.time : message->marker.order_time;
+    return message->position.time != 0 && !message_is_operators(message)
+               ? message->position.time
+               : MAX(message->position.time, message->marker.order_time);
 }
 
 static struct bytes encode_marker(struct reading *work, const struct message *message)

@@ -4,13 +4,19 @@ import random
 
 import pytest
 
-from bank import BLANK, VsamBank, account
+from bank import BLANK, CHARGE_SEGMENT, ROOT_SEGMENT, ImsBank, VsamBank, account, account_key, charge, charge_key
 from harness import Database
+from unloads import hd_unload
 
 
 def load(bank, rows, *options, expect=0):
     (bank.folder / "copy.unload").write_bytes(b"".join(account(*row) for row in sorted(rows)))
     return bank("load", "accounts", "copy.unload", *options, expect=expect)
+
+
+def expire(bank):
+    """As retention would: leaves the local queue with capture's last restart point and heartbeat."""
+    Database(f"sqlite:{bank.folder}/queue.db").query("DELETE FROM runs WHERE rowid < (SELECT max(rowid) - 1 FROM runs)")
 
 
 class Source:
@@ -94,14 +100,12 @@ def test_a_running_engine_goes_on_from_the_load(ironwake, backend):
 
 
 @pytest.mark.parametrize("kept", [True, False])
-def test_a_load_needs_the_queue_only_from_its_time_on(ironwake, local_backend, tmp_path, kept):
+def test_a_load_needs_the_queue_only_from_its_time_on(ironwake, local_backend, kept):
     bank = VsamBank(ironwake, local_backend)
     early = bank.log.clock.iso()
     bank.insert((1, 1))
     bank.run()
-    Database(f"sqlite:{tmp_path / 'queue.db'}").query(
-        "DELETE FROM runs WHERE rowid < (SELECT max(rowid) - 1 FROM runs)"
-    )
+    expire(bank)
     late = bank.log.clock.iso()
     bank.insert((2, 2))
     bank.run()
@@ -132,3 +136,99 @@ def test_a_load_never_cascades_into_another_table(ironwake, backend):
     bank.target.query("INSERT INTO notes VALUES (1)")
     assert "foreign key" in load(bank, [(1, 2)], expect=2).stderr
     assert bank.target.count("notes") == 1
+
+
+@pytest.mark.parametrize("target", ["behind", "new"])
+@pytest.mark.parametrize("cut_unit_ends", ["before the copy", "after it"])
+def test_a_load_takes_apply_past_what_retention_removed(ironwake, local_backend, target, cut_unit_ends):
+    bank = VsamBank(ironwake, local_backend)
+    bank.mappings["copies"] = bank.mappings["accounts"]
+    bank.insert((1, 1))
+    bank.change(None, (7, 7), task=8)
+    bank("run" if target == "behind" else "capture", "--once")
+    too_early = bank.log.clock.iso()
+    bank.insert((2, 2))
+    bank("capture", "--once")
+    expire(bank)
+    assert "--as-of" in bank("apply", "--once", expect=4).stderr
+    assert "only from" in load(bank, [(1, 1)], "--as-of", too_early, expect=2).stderr
+
+    bank.change(None, (8, 8), task=8)
+    if cut_unit_ends == "before the copy":
+        bank.region.commit(8)
+    load(bank, [(1, 1), (2, 2), (7, 7), (8, 8)], "--as-of", bank.log.clock.iso())
+    bank.region.commit(8)
+    bank.commit(((2, 2), (2, 3)))
+    bank.run()
+    bank.assert_accounts((1, 1), (2, 3), (7, 7), (8, 8))
+    report = bank.status()["mappings"]
+    assert report["copies"]["needs_load"] and bool(report["accounts"]["needs_load"]) == (cut_unit_ends == "after it")
+    assert bank.target.count("ironwake_units") == 0
+
+
+def test_a_replay_falls_back_to_source_order_and_diverts_what_the_table_rejects(ironwake, backend):
+    bank = VsamBank(ironwake, backend, on_invalid="exception")
+    columns = "acct_id int PRIMARY KEY, owner text, balance numeric(9,2) UNIQUE CHECK (balance < 9)"
+    bank.target.query(f"CREATE TABLE accounts ({columns})")
+    bank.insert((1, 1), (2, 2))
+    as_of = bank.log.clock.iso()
+    bank.commit(((1, 1), (1, 3)), ((2, 2), (2, 1)), ((1, 3), (1, 2)))
+    bank.insert((3, 5000), (4, 4))
+    bank.run()
+    load(bank, [(1, 1), (2, 2)], "--as-of", as_of)
+    bank.assert_accounts((1, 2), (2, 1), (4, 4))
+    assert bank.states() == ["open"]
+
+    bank.settings["on_invalid"] = "stop"
+    assert "acct_id = 3" in load(bank, [(1, 1), (2, 2)], "--as-of", as_of, expect=3).stderr
+    bank.assert_accounts((1, 2), (2, 1), (4, 4))
+
+
+@pytest.mark.parametrize("closed", ["before the load", "after it"])
+def test_rolling_back_a_unit_in_doubt_mends_the_copy_and_undoes_nothing_later(ironwake, local_backend, closed):
+    bank = VsamBank(ironwake, local_backend)
+    bank.insert((1, 1), (2, 2))
+    bank.change((1, 1), (1, 10))
+    as_of = bank.log.clock.iso()
+    bank.change((2, 2), (2, 20))
+    bank.restart_region()
+    bank.commit(((2, 2), (2, 3)))
+    bank.run()
+    if closed == "after it":
+        load(bank, [(1, 10), (2, 20)], "--as-of", as_of)
+    bank("uow rollback", bank("uow list", "--json").json()["id"])
+    bank.run()
+    if closed == "before the load":
+        load(bank, [(1, 10), (2, 20)], "--as-of", as_of)
+    bank.assert_accounts((1, 1), (2, 3))
+
+
+def test_an_old_copy_gets_the_changes_that_were_discarded_since(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend)
+    bank.insert((1, 1))
+    bank.run()
+    as_of = bank.log.clock.iso()
+    bank.insert((2, 2))
+    bank("capture", "--once")
+    bank("mapping discard", "accounts")
+    load(bank, [(1, 1), (2, 2)])
+    bank("mapping activate", "accounts")
+    bank.run()
+    load(bank, [(1, 1)], "--as-of", as_of)
+    bank.assert_accounts((1, 1), (2, 2))
+
+
+def test_a_replay_deletes_dependents_from_a_family_that_is_spilling(ironwake, local_backend):
+    bank = ImsBank(ironwake, local_backend)
+    unit = bank.log.unit()
+    unit.insert(ROOT_SEGMENT, account_key(1), account(1))
+    unit.insert(CHARGE_SEGMENT, charge_key(1, 1), charge(1, 5))
+    unit.commit()
+    as_of = bank.log.clock.iso()
+    unit = bank.log.unit()
+    unit.delete(ROOT_SEGMENT, account_key(1), account(1))
+    unit.commit()
+    bank.run()
+    bank("mapping drain", "accounts")
+    bank("load", "accounts", hd_unload(bank, {(1, 0): [(1, 5)], (2, 0): [(1, 6)]}), "--as-of", as_of)
+    bank.assert_charges((2, 1, 6))

@@ -206,3 +206,44 @@ def test_kills_while_spilling_and_catching_up_lose_and_double_nothing(ironwake, 
     backend.target.assert_tables(tmp_path / "expected")
     for mapping in ironwake("status", *arguments, "--json").json()["mappings"].values():
         assert (mapping["state"], mapping["conflicts"], mapping["spilled"], mapping["discarded"]) == ("active", 0, 0, 0)
+
+
+def test_a_mapping_is_new_in_every_partition_even_those_that_have_had_no_change(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend, partitions=4)
+    bank.insert((1, 1))
+    bank.run()
+    added = bank.log.clock.iso()
+    bank.mappings["copies"] = bank.mappings["accounts"]
+    bank.insert(*((number, 1) for number in range(2, 20)))
+    bank.run()
+    assert not bank.target.has_table("copies")
+    bank("mapping activate", "copies", "--from", added)
+    bank.run()
+    assert bank.target.count("copies") == 18
+
+
+def test_a_drain_that_was_killed_between_partitions_can_be_run_again(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend, partitions=2)
+    bank.insert(*((number, 1) for number in range(9)))
+    bank("capture", "--once")
+    drain = bank.start("mapping drain", "accounts")
+    drain.wait_until(lambda: bank.target.count("accounts") > 0, "the first partition")
+    drain.kill()
+    bank("mapping drain", "accounts", expect=(0, 2))
+    assert bank.target.count("accounts") == 9 and state(bank) == "spilling"
+
+
+def test_an_exception_is_not_recycled_over_a_change_that_a_catch_up_has_yet_to_drop(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend, on_invalid="exception")
+    bank.insert((1, BLANK))
+    bank.run()
+    bank.mend()
+    bank("recycle")
+    bank.commit(((1, BLANK), (1, 500)))
+    bank("capture", "--once")
+    bank("mapping discard", "accounts")
+    bank.target.query("INSERT INTO accounts VALUES (1, 'ADA', 5)")
+    bank("mapping activate", "accounts", "--from", bank.log.clock.iso())
+    bank.run()
+    bank.assert_accounts((1, 500))
+    assert bank.states() == ["superseded"]

@@ -1,6 +1,8 @@
 """Where apply stops, what it has committed by then, and how it goes on."""
 
+import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -184,3 +186,32 @@ def test_outages_of_the_database_and_the_broker_are_waited_out(ironwake, own_ser
         process.wait_until(lambda: bank.target.count("accounts") == number, "the row")  # noqa: B023
     process.stop()
     assert bank.counts() == {"inserted": 3}
+
+
+def test_a_stop_does_not_make_apply_forget_that_a_table_had_gone(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend)
+    bank.insert((1, 1))
+    bank.run()
+    bank.target.query("DROP TABLE accounts")
+    bank.insert((2, BLANK))
+    bank("capture", "--once")
+    bank("apply", "--once", expect=3)
+    assert bank.status()["mappings"]["accounts"]["needs_load"]
+
+
+@pytest.mark.parametrize("command", [["apply", "--once"], ["mapping drain", "accounts"]], ids=["apply", "drain"])
+def test_an_engine_that_froze_inside_a_transaction_holds_nobody_up(server_bank, command):
+    bank = server_bank
+    bank.insert((1, 1))
+    bank.run()
+    bank.commit(((1, 1), (1, 2)))
+    bank("capture", "--once")
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    with closing(bank.target.connect()) as reader, reader.transaction():
+        reader.execute("SELECT * FROM accounts FOR UPDATE")
+        frozen = bank.start("apply")
+        frozen.wait_until(lambda: bank.target.query(waiting), "the engine's transaction")
+        frozen.send_signal(signal.SIGSTOP)
+    bank(*command, timeout=50)  # the server itself would end the transaction after a minute
+    bank.assert_accounts((1, 2))
+    assert bank.counts() == {"inserted": 1, "updated": 1}

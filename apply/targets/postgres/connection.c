@@ -24,7 +24,7 @@ static enum error_kind kind_of(const char *state)
         {"54000", ERROR_DATA},   /* a row or index entry that is too large */
         {"54011", ERROR_CONFIG}, /* too many columns */
         {"42701", ERROR_CONFIG}, /* a column named like a system column, such as xmin */
-{"08", ERROR_OUTAGE},    /* connection */
+        {"08", ERROR_OUTAGE},    /* connection */
         {"25006", ERROR_OUTAGE}, /* read-only, as after a failover */
         {"25P03", ERROR_OUTAGE}, /* idle in a transaction for too long */
         {"40", ERROR_OUTAGE},    /* deadlock */
@@ -87,6 +87,31 @@ static bool postgres_commit(struct target *base, struct error *err)
     return execute((struct postgres_target *)base, "COMMIT", err);
 }
 
+/* The first half of an advisory lock's key, which shows in pg_locks. */
+#define ENGINE_MARK "1769107311"
+
+static bool postgres_enlist(struct target *base, const char *pipeline, struct error *err)
+{
+    g_autoptr(PGresult) result = postgres_query(
+        (struct postgres_target *)base, "SELECT pg_advisory_lock_shared(" ENGINE_MARK ", hashtext($1))", pipeline, err);
+    return result != NULL;
+}
+
+/* The server has no timeout for a client that froze in the middle of a pipeline or a COPY. */
+static void postgres_evict(struct target *base, const char *pipeline)
+{
+    struct postgres_target *postgres = (struct postgres_target *)base;
+    struct error ignored;
+    execute(postgres, "ROLLBACK", &ignored);
+    PQclear(
+        postgres_query(postgres,
+                       "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)"
+                       " WHERE locktype = 'advisory' AND classid = " ENGINE_MARK " AND objid = hashtext($1)::oid"
+                       " AND datname = current_database() AND backend_xid IS NOT NULL AND wait_event_type = 'Client'"
+                       " AND state_change < now() - interval '4s'",
+                       pipeline, &ignored));
+}
+
 static void postgres_close(struct target *base)
 {
     struct postgres_target *postgres = (struct postgres_target *)base;
@@ -126,8 +151,9 @@ static void clear_array(gpointer array)
 
 struct target *postgres_target_open(const char *url, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {postgres_open_table, postgres_write, postgres_empty, postgres_trial,
-                                          postgres_commit,     postgres_read,  postgres_close};
+    static const struct target_ops ops = {postgres_open_table, postgres_write,  postgres_empty,
+                                          postgres_trial,      postgres_commit, postgres_read,
+                                          postgres_close,      postgres_enlist, postgres_evict};
     struct postgres_target *postgres = g_new0(struct postgres_target, 1);
     g_autoptr(target) handle = &postgres->base;
     postgres->base.ops = &ops;
