@@ -202,6 +202,7 @@ struct bytes lane_old_key(struct lane *lane, const struct change *change)
 {
     struct error ignored;
     lane->old_cells.length = 0;
+    mapping_decoder_set_variable(lane->decoder, change->variable);
     if (change->operation != OPERATION_INSERT && lane->mapping->identity != IDENTITY_NONE)
         decode_old_key(lane, change, change->before, &ignored);
     return buffer_bytes(&lane->old_cells);
@@ -325,6 +326,7 @@ bool lane_translate(struct lane *lane, const struct lane_input *input, struct ef
 {
     effect->row_count = 0;
     effect->mended = 0;
+    mapping_decoder_set_variable(lane->decoder, input->message->change.variable);
     bool valid = lane->mapping->identity == IDENTITY_NONE ? translate_history(lane, input, effect, err)
                                                           : translate_keyed(lane, input, effect, err);
     /* What was mended in a before image reached no row. */

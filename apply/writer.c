@@ -44,7 +44,8 @@ static enum refusal report_conflict(const writer *out, const struct plan *plan, 
     error_set(err, ERROR_DATA, "conflict: table \"%s\" %s with %s", step->table->name,
               conflict_found(step, plan->checks[index].expect), key);
     error_set_hint(err, "The table differs from its source. Mend that row and run again, or set \"on_conflict\" to "
-                        "upsert, adaptive or exception.");
+                        "upsert, adaptive or exception. First run \"ironwake check --data\", which finds source keys "
+                        "that decode alike.");
     return REFUSAL_CONFLICT;
 }
 

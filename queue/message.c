@@ -42,6 +42,7 @@ static void put_change(struct buffer *out, const struct change *change)
     avro_put_bytes(out, change->key);
     avro_put_long(out, change->key_start);
     avro_put_long(out, change->root_length);
+    *buffer_extend(out, 1) = change->variable;
     avro_put_optional(out, change->before);
     avro_put_optional(out, change->after);
 }
@@ -56,6 +57,7 @@ static void take_change(struct avro_cursor *in, struct change *change)
     int64_t key_start = avro_take_long(in);
     change->key_start = (int32_t)key_start;
     change->root_length = (int32_t)avro_take_up_to(in, (int64_t)change->key.length);
+    change->variable = avro_take_long(in) != 0;
     change->before = avro_take_optional(in);
     change->after = avro_take_optional(in);
     if (key_start < -1 || key_start > UINT16_MAX || change_removes(change) != (change->after.data == NULL))

@@ -43,6 +43,7 @@ struct change {
     struct bytes key;    /* the VSAM key, the big-endian RBA or RRN, or the IMS concatenated key */
     int32_t key_start;   /* KSDS: where the key lies in the record. Otherwise -1 */
     int32_t root_length; /* the first bytes of `key` that choose the partition */
+    bool variable;       /* VSAM: the data set's records vary in length */
     struct bytes before; /* absent when the log does not give it */
     struct bytes after;  /* absent for a delete */
 };

@@ -177,12 +177,48 @@ static const struct item *find_earlier(const struct reader *reader, const struct
     }
     cobol_fail(reader->err, entry_of(reader, user)->at, "%s refers to %s, which is not an earlier item of its record",
                item_name(user), name);
+    if (user->occurs_max > 0)
+        error_set_hint(reader->err, "A count that the record does not hold can be told only for a table that ends the "
+                                    "record. If the table is always full, remove its DEPENDING ON.");
     return NULL;
+}
+
+static bool ends_record(const struct item *table)
+{
+    for (const struct item *item = table; item->parent->parent != NULL; item = item->parent) {
+        if (item->parent->occurs_max > 0 || item->redefines != NULL ||
+            (item->next_sibling != NULL && item->next_sibling->level != 66))
+            return false;
+    }
+    return true;
+}
+
+/* A program may keep the count in its own storage. The record's length then tells it, if the entries are all as long
+ * and nothing follows them. */
+static bool is_open_ended(const struct reader *reader, const struct item *table)
+{
+    const struct item *record = table;
+    while (record->parent->parent != NULL)
+        record = record->parent;
+    g_autoptr(GPtrArray) found = layout_find_all(reader->record, entry_of(reader, table)->depends_on);
+    for (guint i = 0; i < found->len; i++) {
+        if (item_is_within(found->pdata[i], record))
+            return false;
+    }
+    const GPtrArray *items = reader->record->items;
+    for (size_t i = table->index + 1; i < items->len && item_is_within(items->pdata[i], table); i++) {
+        if (entry_of(reader, items->pdata[i])->depends_on != NULL)
+            return false;
+    }
+    return ends_record(table);
 }
 
 static bool resolve_count(const struct reader *reader, struct item *table)
 {
     const struct entry *entry = entry_of(reader, table);
+    table->open_ended = is_open_ended(reader, table);
+    if (table->open_ended)
+        return true;
     const struct item *count = table->depends_on = find_earlier(reader, table, entry->depends_on);
     if (count == NULL)
         return false;

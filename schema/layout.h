@@ -40,6 +40,7 @@ struct item {
 
     size_t occurs_min, occurs_max; /* occurs_max is 0 unless the item is a table */
     const struct item *depends_on; /* the item that holds the table's count, or NULL */
+    bool open_ended;               /* its count is not in the record, but it ends the record */
     /* The first definition of the storage that this item describes again, or NULL. Each 01 or 77 level but the
      * default one redefines that one, and a level 66 the first item that it renames. */
     const struct item *redefines;

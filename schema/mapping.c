@@ -11,6 +11,7 @@ struct mapping_decoder {
     struct value *key_values; /* in key order */
     struct buffer placed_key; /* a bare key, at its place in an otherwise empty record */
     uint64_t mended;
+    bool allows_short;
 
     script *script; /* with the next two, NULL unless the mapping has a script */
     script_row *script_row;
@@ -60,6 +61,14 @@ void mapping_decoder_free(mapping_decoder *decoder)
     buffer_free(&decoder->placed_key);
     g_free(decoder->key_values);
     g_free(decoder);
+}
+
+void mapping_decoder_set_variable(mapping_decoder *decoder, bool variable)
+{
+    decoder->allows_short = variable && decoder->plan->format_unstated;
+    plan_decoder_allow_short(decoder->row, decoder->allows_short);
+    if (decoder->script_row != NULL)
+        script_row_allow_short(decoder->script_row, decoder->allows_short);
 }
 
 static bool explain_key(struct error *err)
@@ -158,13 +167,14 @@ static bool read_image_key(mapping_decoder *decoder, struct bytes image, struct 
     return read_key(decoder, reader, decoder->key, image, 0, values, err);
 }
 
-static bool explain_length(const struct mapping_plan *owner, size_t length, struct error *err)
+static bool explain_length(const mapping_decoder *decoder, size_t length, struct error *err)
 {
+    const struct mapping_plan *owner = decoder->plan;
     g_autofree char *hint = g_strdup(err->hint);
     if (length > MAX(owner->layout->length, owner->rules.longest_record))
         return error_set_hint(err, "%s To pass over what follows the copybook, set \"record_length\" in the mapping.",
                               hint);
-    if (length < owner->record_length && owner->rules.whole_records && owner->segment == NULL)
+    if (length < owner->record_length && owner->rules.whole_records && owner->segment == NULL && !decoder->allows_short)
         return error_set_hint(err, "If records vary in length, set \"recfm: V\" in the mapping. %s", hint);
     return false;
 }
@@ -173,7 +183,7 @@ static bool read_row(mapping_decoder *decoder, struct bytes image, struct value 
 {
     uint64_t before = plan_decoder_mended(decoder->row);
     if (!plan_decode(decoder->row, image, values + decoder->plan->row_start, err))
-        return explain_length(decoder->plan, image.length, err);
+        return explain_length(decoder, image.length, err);
     decoder->mended += plan_decoder_mended(decoder->row) - before;
     return true;
 }
@@ -181,7 +191,7 @@ static bool read_row(mapping_decoder *decoder, struct bytes image, struct value 
 static enum decode_outcome apply_where(const mapping_decoder *decoder, struct bytes image, struct error *err)
 {
     enum plan_match match =
-        decoder->plan->rules.where_count > 0 ? plan_match(decoder->plan->row, image, err) : MATCH_YES;
+        decoder->plan->rules.where_count > 0 ? plan_decoder_match(decoder->row, image, err) : MATCH_YES;
     return match == MATCH_YES ? DECODE_ROW : match == MATCH_NO ? DECODE_FILTERED : DECODE_INVALID;
 }
 

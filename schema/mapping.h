@@ -77,6 +77,10 @@ mapping_decoder *mapping_decoder_new(const struct mapping *mapping, struct error
 void mapping_decoder_free(mapping_decoder *decoder); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(mapping_decoder, mapping_decoder_free)
 
+/* Whether the log or the file says that the records from now on vary in length. A mapping's own `recfm` overrules it.
+ */
+void mapping_decoder_set_variable(mapping_decoder *decoder, bool variable);
+
 /* `values` has a place for each column. What is put there lasts until the decoder's next call.
  * Key columns are never null, except under IDENTITY_NONE. */
 

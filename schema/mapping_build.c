@@ -73,6 +73,7 @@ static bool load_layout(struct draft *draft, struct error *err)
         return false;
     rules->full_tables = spec->full_tables;
     rules->whole_records = spec->segment != NULL ? !spec->segment->is_variable : !spec->variable_length;
+    draft->plan->format_unstated = spec->segment == NULL && !spec->fixed_length && !spec->variable_length;
     rules->longest_record = spec->record_length;
     draft->plan->layout = spec->copybook != NULL ? copybook_load(spec->copybook, &spec->copybook_options, err)
                                                  : dbd_layout(spec->segment, err);
@@ -82,12 +83,15 @@ static bool load_layout(struct draft *draft, struct error *err)
 static bool compile_row(struct draft *draft, struct error *err)
 {
     struct mapping_plan *owner = draft->plan;
-    char **taken = plan_keep(owner, g_new0(char *, draft->columns->len + 2));
+    GPtrArray *taken = g_ptr_array_new();
     for (guint i = 0; i < draft->columns->len; i++)
-        taken[i] = g_array_index(draft->columns, struct column, i).name;
+        g_ptr_array_add(taken, g_array_index(draft->columns, struct column, i).name);
     if (draft->mapping->address_unknown)
-        taken[draft->columns->len] = "rrn";
-    owner->rules.taken_names = taken;
+        g_ptr_array_add(taken, "rrn");
+    for (char *const *name = draft->spec->reserved_names; name != NULL && *name != NULL; name++)
+        g_ptr_array_add(taken, *name);
+    g_ptr_array_add(taken, NULL);
+    owner->rules.taken_names = plan_keep(owner, g_ptr_array_free(taken, FALSE));
     owner->row = plan_compile(owner->layout, &owner->rules, err);
     if (owner->row == NULL)
         return false;

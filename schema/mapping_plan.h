@@ -46,6 +46,7 @@ struct mapping_plan {
     plan *row;
     size_t row_start; /* the first column that `row` fills */
     size_t record_length;
+    bool format_unstated;
 
     struct key_reader ancestors[DBD_MAX_LEVELS];
     struct key_reader key;

@@ -36,7 +36,8 @@ struct mapping_spec {
     enum address_kind address;
     const struct field_name *key;
     size_t key_count;
-    bool unrecoverable, variable_length, is_blocked;
+    bool unrecoverable, is_blocked;
+    bool fixed_length, variable_length; /* with neither, as the log or the file says */
 
     const struct dbd *database; /* IMS */
     const struct dbd_segment *segment;
@@ -54,7 +55,8 @@ struct mapping_spec {
     size_t where_count;
     const struct field_spec *fields;
     size_t field_count;
-    const char *script; /* a path, or NULL */
+    char *const *reserved_names; /* that the target keeps for itself; NULL ends the list; may be NULL */
+    const char *script;          /* a path, or NULL */
 };
 
 /* Builds `count` mappings into `mappings`, IMS parents before their dependents and otherwise in the given order. They

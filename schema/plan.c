@@ -288,6 +288,15 @@ static bool add_contents(const struct compiler *compiler, const struct item *ite
     return true;
 }
 
+static bool refuse_open_ended(const struct item *table, struct error *err)
+{
+    error_set(err, ERROR_CONFIG, "%s:%d:%d: %s depends on a count that is no item of its record", table->file,
+              table->line, table->column, item_name(table));
+    return error_set_hint(err, "Check the name after DEPENDING ON. If the program keeps the count, set \"recfm: V\" "
+                               "(--recfm V) to tell it from each record's length, or \"full_tables: true\" "
+                               "(--full-tables) to read every entry.");
+}
+
 static bool add_table(const struct compiler *compiler, const struct item *item)
 {
     const struct item_notes *notes = &compiler->notes[item->index];
@@ -302,6 +311,8 @@ static bool add_table(const struct compiler *compiler, const struct item *item)
         name_step(compiler, step);
     /* Where entries do not move, the unused ones may still hold what is to be redacted. */
     bool visits_all = compiler->purpose == FOR_REDACTING && notes->next_anchor == 0;
+    if (item->open_ended && compiler->plan->whole_records && !compiler->plan->full_tables)
+        return refuse_open_ended(item, compiler->err);
     if (item->depends_on != NULL && !visits_all) {
         step->count = g_new0(struct probe, 1);
         if (!init_probe(compiler, item->depends_on, step->count))

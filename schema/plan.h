@@ -87,6 +87,11 @@ plan_decoder *plan_decoder_new(const plan *compiled);
 void plan_decoder_free(plan_decoder *decoder); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(plan_decoder, plan_decoder_free)
 
+/* Sets aside the plan's `whole_records`, or brings it back. */
+void plan_decoder_allow_short(plan_decoder *decoder, bool allowed);
+/* As plan_match, but heeding that. */
+enum plan_match plan_decoder_match(const plan_decoder *decoder, struct bytes record, struct error *err);
+
 /* Fills a value for each column. They last until the decoder's next call, and do not point into `record`.
  * Fails with ERROR_DATA, which gives the first invalid field, its offset, its bytes and the rule that would mend it. */
 bool plan_decode(plan_decoder *decoder, struct bytes record, struct value *values, struct error *err);

@@ -126,6 +126,7 @@ static void give_change(const struct reading *now, const struct tie *tie, const 
 {
     struct change *change = outbox_add_change(now->out, id, tie->route);
     change->organization = tie->organization;
+    change->variable = tie->variable;
     change->operation = operation;
     change->key = key;
     change->root_length = (int32_t)key.length;

@@ -38,6 +38,7 @@ static bool parse_tie_up(struct bytes body, struct cics_record *record)
     record->key_start = read_be32(body.data + 8);
     record->key_length = read_be16(body.data + 12);
     record->dataset_type = body.data[14];
+    record->variable = body.data[15] == 0xE5; /* V */
     record->dataset = (struct bytes){body.data + 18, read_be16(body.data + 16)};
     return record->dataset.length > 0 && record->dataset.length <= CICS_DATASET_LENGTH;
 }

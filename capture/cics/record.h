@@ -46,6 +46,7 @@ struct cics_record {
     /* A tie-up: */
     struct bytes dataset;
     uint8_t dataset_type;
+    bool variable;
     uint32_t key_start, key_length;
 };
 

@@ -35,6 +35,7 @@ bool ties_add(struct ties *ties, const uint8_t *applid, const struct cics_record
     tie.key_start = tie_up->key_start;
     tie.key_length = tie_up->key_length;
     uint8_t type = tie_up->dataset_type;
+    tie.variable = tie_up->variable || type == CICS_VARIABLE_RRDS;
     if (type == CICS_PATH)
         type = tie.key_length > 0 ? CICS_KSDS : CICS_ESDS;
     tie.rba_in_header = type == CICS_ESDS;
@@ -120,10 +121,11 @@ json_t *ties_save(const struct ties *ties)
     gpointer item = NULL;
     for (g_hash_table_iter_init(&each, ties->by_file); g_hash_table_iter_next(&each, &item, NULL);) {
         const struct tie *tie = item;
-        json_array_append_new(saved, json_pack("{so ss si sb sI sI}", "key", saved_bytes(tie->key, sizeof tie->key),
-                                               "dataset", tie->dataset, "organization", (int)tie->organization,
-                                               "rba_in_header", tie->rba_in_header, "key_start",
-                                               (json_int_t)tie->key_start, "key_length", (json_int_t)tie->key_length));
+        json_array_append_new(saved,
+                              json_pack("{so ss si sb sb sI sI}", "key", saved_bytes(tie->key, sizeof tie->key),
+                                        "dataset", tie->dataset, "organization", (int)tie->organization,
+                                        "rba_in_header", tie->rba_in_header, "variable", tie->variable, "key_start",
+                                        (json_int_t)tie->key_start, "key_length", (json_int_t)tie->key_length));
     }
     return saved;
 }
@@ -136,6 +138,7 @@ void ties_init(struct ties *ties, GHashTable *routes, const json_t *saved)
         struct tie tie = {
             .organization = (enum organization)json_member_integer(item, "organization"),
             .rba_in_header = saved_flag_at(item, "rba_in_header"),
+            .variable = saved_flag_at(item, "variable"),
             .key_start = (uint32_t)json_member_integer(item, "key_start"),
             .key_length = (uint32_t)json_member_integer(item, "key_length"),
         };

@@ -9,6 +9,7 @@ struct tie {
     char dataset[CICS_DATASET_LENGTH + 1]; /* empty when an operator accepted that the tie-up is lost */
     enum organization organization;
     bool rba_in_header; /* a standard ESDS */
+    bool variable;
     uint32_t key_start, key_length;
     const struct route *route; /* NULL unless mapped */
     bool key_redacted;

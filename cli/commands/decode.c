@@ -150,6 +150,7 @@ static bool use_mapping(struct decode_job *job, char *const *overrides, struct e
         job->files.record_length = mapping_record_length(job->mapping);
     if (job->recfm == NULL && mapping_is_variable(job->mapping))
         job->files.format = RECFM_V;
+    mapping_decoder_set_variable(job->by_mapping, job->files.format != RECFM_F);
     job->columns = job->mapping->columns;
     job->column_count = job->mapping->column_count;
     return true;

@@ -151,7 +151,9 @@ static bool read_vsam(struct reading *in, const struct node *mapping, struct map
         return node_fail(mapping, err, "\"%s\" lacks the setting \"copybook\"", mapping->key);
     spec->key = read_names(in, node_member(mapping, "key"), &spec->key_count);
     spec->unrecoverable = setting_is(mapping, "recoverable", "false");
-    spec->variable_length = *node_text(mapping, "recfm") == 'v';
+    const char *recfm = node_text(mapping, "recfm");
+    spec->fixed_length = recfm != NULL && *recfm == 'f';
+    spec->variable_length = recfm != NULL && *recfm == 'v';
     spec->is_blocked = setting_is(mapping, "recfm", "vb");
     spec->address = setting_is(mapping, "organization", "esds")   ? ADDRESS_RBA
                     : setting_is(mapping, "organization", "rrds") ? ADDRESS_RRN
@@ -208,6 +210,8 @@ static uint64_t node_digest(const struct node *tree, uint64_t seed)
 
 static bool read_mapping(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
 {
+    static char *const system_columns[] = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid", NULL};
+    spec->reserved_names = in->loaded->target.kind == TARGET_POSTGRESQL ? system_columns : NULL;
     spec->name = mapping->key;
     spec->place = mapping->place;
     spec->digest = node_digest(mapping, 0);

@@ -30,7 +30,7 @@ static const struct setting mapping_members[] = {
     {.name = "organization", .type = SETTING_CHOICE, .only_for = "cics", .choices = "ksds|esds|rrds"},
     {.name = "key", .type = SETTING_LIST, .only_for = "cics"},
     {.name = "recoverable", .type = SETTING_BOOLEAN, .only_for = "cics", .fallback = "true"},
-    {.name = "recfm", .type = SETTING_CHOICE, .only_for = "cics", .choices = "f|fb|v|vb", .fallback = "f"},
+    {.name = "recfm", .type = SETTING_CHOICE, .only_for = "cics", .choices = "f|fb|v|vb"},
     {.name = "dbd", .type = SETTING_TEXT, .only_for = "ims", .is_required = true},
     {.name = "segment", .type = SETTING_TEXT, .only_for = "ims", .is_required = true},
     {.name = "copybook", .type = SETTING_TEXT},

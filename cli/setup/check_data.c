@@ -12,23 +12,77 @@
 /* A segment's record in the output of IMS's HD Reorganization Unload utility, after its RDW. */
 enum { HD_CODE = 0, HD_PREFIX_LENGTH = 2, HD_DATA_LENGTH = 4, HD_NAME = 6, HD_NAME_BYTES = 8 };
 
-static bool read_logs(const struct pipeline *loaded, survey *tally, struct error *err)
+/* The changes of a unit whose records are above `after` and not above `until`. */
+struct undone {
+    int64_t after, until;
+};
+
+/* The logs are read twice, so that no unit need be held until its outcome is known. */
+struct log_pass {
+    GHashTable *undone; /* a unit's id to an array of struct undone */
+    survey *tally;      /* NULL in the first pass, which fills `undone` */
+};
+
+static void note_marker(GHashTable *undone, const struct message *message)
+{
+    struct undone span = {0, INT64_MAX};
+    if (message->marker.outcome == OUTCOME_SAVEPOINT)
+        span = (struct undone){message->marker.savepoint, message->position.record};
+    else if (message->marker.outcome != OUTCOME_ROLLBACK)
+        return;
+    g_autoptr(GBytes) unit = g_bytes_new(message->unit.data, message->unit.length);
+    if (!g_hash_table_contains(undone, unit))
+        g_hash_table_insert(undone, g_bytes_ref(unit), g_array_new(FALSE, FALSE, sizeof span));
+    g_array_append_val((GArray *)g_hash_table_lookup(undone, unit), span);
+}
+
+static bool is_undone(GHashTable *undone, const struct message *message)
+{
+    g_autoptr(GBytes) unit = g_bytes_new_static(message->unit.data, message->unit.length);
+    const GArray *spans = g_hash_table_lookup(undone, unit);
+    /* The spans end in rising order. */
+    for (guint i = spans != NULL ? spans->len : 0; i-- > 0;) {
+        struct undone span = g_array_index(spans, struct undone, i);
+        if (message->position.record > span.until)
+            break;
+        if (message->position.record > span.after)
+            return true;
+    }
+    return false;
+}
+
+static bool pass_over_logs(const struct pipeline *loaded, struct log_pass pass, struct error *err)
 {
     g_autoptr(source) reader = source_open(&loaded->source, loaded->mappings, loaded->mapping_count, NULL, err);
     if (reader == NULL)
         return false;
     struct message message;
     for (enum source_step step; (step = source_next(reader, &message, err)) != SOURCE_IDLE;) {
-        if (step == SOURCE_FAILED ||
-            (step == SOURCE_MESSAGE && message.kind == MESSAGE_CHANGE && !survey_add_change(tally, &message, err)))
+        if (step == SOURCE_FAILED)
+            return false;
+        if (step != SOURCE_MESSAGE)
+            continue;
+        if (pass.tally == NULL && message.kind == MESSAGE_MARKER)
+            note_marker(pass.undone, &message);
+        if (pass.tally != NULL && message.kind == MESSAGE_CHANGE && !is_undone(pass.undone, &message) &&
+            !survey_add_change(pass.tally, &message, err))
             return false;
     }
     source_warn_of_unmet_names(reader);
     g_autoptr(json_t) waiting = source_waiting(reader);
-    for (size_t i = 0; i < json_array_size(waiting); i++)
+    for (size_t i = 0; pass.tally != NULL && i < json_array_size(waiting); i++)
         log_warning("the check ends where capture would wait for %s",
                     json_member_text(json_array_get(waiting, i), "what"));
     return true;
+}
+
+static bool read_logs(const struct pipeline *loaded, survey *tally, struct error *err)
+{
+    g_autoptr(GHashTable) undone = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+                                                         (GDestroyNotify)g_array_unref);
+    struct error met_again; /* by the second pass, after it has surveyed what comes before */
+    pass_over_logs(loaded, (struct log_pass){undone, NULL}, &met_again);
+    return pass_over_logs(loaded, (struct log_pass){undone, tally}, err);
 }
 
 static bool add_hd_record(survey *tally, const struct mapping *mapping, struct bytes record, uint64_t number,
@@ -62,6 +116,7 @@ static bool read_unload(const struct pipeline *loaded, const struct data_check *
                                           .codepage = mapping_codepage(mapping)};
     if (request->recfm != NULL && !record_format_parse(request->recfm, &options.format, err))
         return false;
+    survey_set_variable(tally, options.format != RECFM_F);
     g_autoptr(record_file) file = record_file_open(request->file, &options, err);
     for (struct bytes record; file != NULL && record_file_next(file, &record, err);) {
         if (record.data == NULL)

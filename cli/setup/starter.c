@@ -137,8 +137,7 @@ static bool append_data_set(struct writing *out, guint index, struct error *err)
                    dataset != NULL ? NULL : "CHANGE to the VSAM cluster's name; \"ironwake dump LOG\" shows the names");
     append_path(out, "copybook", path);
     append_key(out, mapping, entry_or_null(out->wanted->keys, index));
-    g_string_append(out->text, "    # recoverable: false  # if the file's log has no commit records\n"
-                               "    # recfm: V  # if records may end before the copybook does\n");
+    g_string_append(out->text, "    # recoverable: false  # if the file's log has no commit records\n");
     append_rule_examples(out, mapping);
     return true;
 }

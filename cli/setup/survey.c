@@ -1,6 +1,7 @@
 #include "cli/setup/survey.h"
 
 #include <inttypes.h>
+#include <xxhash.h>
 
 #include "schema/mapping_layout.h"
 
@@ -17,8 +18,9 @@ struct table {
     struct value *values;
     GArray *sightings; /* in the current record, which may yet be filtered */
     json_int_t records, filtered, invalid;
-    json_t *findings; /* an object, by field and reason */
-    int causes;       /* findings that are no field's */
+    json_t *findings;   /* an object, by field and reason */
+    int causes;         /* findings that are no field's */
+    GHashTable *owners; /* the hash of each row's key columns, to that of the record that has the row */
     bool has_other_key;
     int32_t key_start;
     size_t key_length;
@@ -27,7 +29,7 @@ struct table {
 struct survey {
     struct table *tables;
     size_t count;
-    struct buffer redacted;
+    struct buffer redacted, key;
     const struct position *position; /* of the current record in a log; or NULL, and then its number */
     uint64_t number;
 };
@@ -50,6 +52,7 @@ survey *survey_new(struct mapping *const *mappings, size_t count, struct error *
                                 .decoder = mapping_decoder_new(mapping, err),
                                 .values = g_new0(struct value, mapping->column_count),
                                 .sightings = g_array_new(FALSE, FALSE, sizeof(struct sighting)),
+                                .owners = g_hash_table_new(NULL, NULL),
                                 .findings = json_object()};
         if (table->decoder == NULL)
             return NULL;
@@ -67,8 +70,10 @@ void survey_free(survey *tally)
         g_free(table->values);
         g_array_unref(table->sightings);
         json_decref(table->findings);
+        g_hash_table_unref(table->owners);
     }
     buffer_free(&tally->redacted);
+    buffer_free(&tally->key);
     g_free(tally->tables);
     g_free(tally);
 }
@@ -151,6 +156,36 @@ static bool count_outcome(const survey *tally, struct table *table, enum decode_
            error_add_context(err, "in mapping \"%s\", for the third time; the check ends here", table->mapping->name);
 }
 
+static gpointer hash_of(struct bytes data)
+{
+    return GSIZE_TO_POINTER(XXH3_64bits(data.data, data.length)); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Keys that differ only in a sign's code or in padding decode alike. `owner` tells one source record from another. */
+static enum decode_outcome claim_row(survey *tally, struct table *table, struct bytes owner, bool removes,
+                                     struct error *err)
+{
+    const struct mapping *mapping = table->mapping;
+    tally->key.length = 0;
+    for (size_t i = 0; i < mapping->key_count; i++) {
+        value_format_json(&mapping->columns[mapping->key[i]], &table->values[mapping->key[i]], &tally->key);
+        buffer_append(&tally->key, ",", 1);
+    }
+    gpointer row = hash_of(buffer_bytes(&tally->key));
+    gpointer earlier = NULL;
+    if (g_hash_table_lookup_extended(table->owners, row, NULL, &earlier) && earlier != hash_of(owner)) {
+        error_set(err, ERROR_DATA, "the key's columns are the same as another record's");
+        error_set_hint(err, "If \"key\" is right, the two differ in a sign's code or in padding: keep them apart with "
+                            "\"bytes: true\" on that field.");
+        return DECODE_INVALID;
+    }
+    if (removes)
+        g_hash_table_remove(table->owners, row);
+    else
+        g_hash_table_insert(table->owners, row, hash_of(owner));
+    return DECODE_ROW;
+}
+
 static void compare_keys(struct table *table, const struct change *change)
 {
     size_t offset = 0;
@@ -173,12 +208,24 @@ bool survey_add_change(survey *tally, const struct message *message, struct erro
         if (!bytes_equal(change->source, bytes_of_text(table->mapping->source)))
             continue;
         compare_keys(table, change);
+        mapping_decoder_set_variable(table->decoder, change->variable);
         enum decode_outcome outcome =
             (has_after ? mapping_decode : mapping_decode_key)(table->decoder, &record, table->values, err);
+        bool has_source_key = table->mapping->identity == IDENTITY_FIELDS && !table->has_other_key &&
+                              (change->key_start >= 0 || change->organization == ORGANIZATION_IMS);
+        if (has_source_key && (outcome == DECODE_ROW || outcome == DECODE_UNSURE) &&
+            claim_row(tally, table, change->key, !has_after, err) == DECODE_INVALID)
+            outcome = DECODE_INVALID;
         if (!count_outcome(tally, table, outcome, err))
             return false;
     }
     return true;
+}
+
+void survey_set_variable(survey *tally, bool variable)
+{
+    for (size_t i = 0; i < tally->count; i++)
+        mapping_decoder_set_variable(tally->tables[i].decoder, variable);
 }
 
 bool survey_add_record(survey *tally, const char *source, struct bytes record, uint64_t number, struct error *err)
@@ -192,10 +239,13 @@ bool survey_add_record(survey *tally, const char *source, struct bytes record, u
             mapping_redact(table->mapping, tally->redacted.data, record.length);
     }
     for (struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
-        if (strcmp(source, table->mapping->source) == 0 &&
-            !count_outcome(tally, table,
-                           mapping_decode_image(table->decoder, buffer_bytes(&tally->redacted), table->values, err),
-                           err))
+        if (strcmp(source, table->mapping->source) != 0)
+            continue;
+        enum decode_outcome outcome =
+            mapping_decode_image(table->decoder, buffer_bytes(&tally->redacted), table->values, err);
+        if (outcome == DECODE_ROW && table->mapping->identity == IDENTITY_FIELDS && table->mapping->level_count <= 1)
+            outcome = claim_row(tally, table, (struct bytes){(const uint8_t *)&number, sizeof number}, false, err);
+        if (!count_outcome(tally, table, outcome, err))
             return false;
     }
     return true;

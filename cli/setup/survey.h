@@ -12,6 +12,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(survey, survey_free)
 
 /* Both fail only when a script keeps running out of time. */
 bool survey_add_change(survey *tally, const struct message *message, struct error *err);
+/* Whether the unload's records vary in length. */
+void survey_set_variable(survey *tally, bool variable);
 /* Record `number` of an unload of `source`. It is redacted here, as capture would. */
 bool survey_add_record(survey *tally, const char *source, struct bytes record, uint64_t number, struct error *err);
 

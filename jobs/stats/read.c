@@ -89,6 +89,7 @@ static struct bytes mappings_of(struct reading *work, const struct change *chang
     avro_put_long(&work->mappings, 0);
     for (size_t i = 0; route != NULL && i < route->own->len; i++) {
         size_t mapping = g_array_index(route->own, struct stop, i).mapping;
+        mapping_decoder_set_variable(work->decoders->pdata[mapping], change->variable);
         if (mapping_decode_key(work->decoders->pdata[mapping], &record, work->values, ignored) != DECODE_FILTERED)
             avro_put_long(&work->mappings, work->indexes[mapping]);
     }

@@ -184,6 +184,7 @@ static bool is_wanted(const unload_reader *reader, const struct change *change)
     struct source_record record = {change->key, change->key_start, change->after};
     struct error ignored;
     for (guint i = 0; i < reader->filters->len; i++) {
+        mapping_decoder_set_variable(reader->filters->pdata[i], change->variable);
         if (mapping_decode_key(reader->filters->pdata[i], &record, &g_array_index(reader->values, struct value, 0),
                                &ignored) != DECODE_FILTERED)
             return true;
@@ -198,6 +199,7 @@ static bool take_record(unload_reader *reader, struct bytes raw, struct unload_r
     if (reader->subject->addresses != ADDRESS_NONE && !take_address(reader, &raw, &change->key, err))
         return false;
     change->source = reader->source;
+    change->variable = reader->subject->format != RECFM_F;
     change->after = redact(reader, change->source, raw);
     if (reader->subject->addresses == ADDRESS_NONE) {
         size_t start = MIN((size_t)shape->start, raw.length);

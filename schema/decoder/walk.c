@@ -11,6 +11,7 @@ struct plan_decoder {
     uint8_t *room;
     struct buffer json;
     uint64_t mended;
+    bool allows_short;
     invalid_field_watcher *watch;
     void *watch_context;
 };
@@ -237,6 +238,10 @@ static enum reading read_count(struct walk *walk, const struct step *table, size
 {
     const struct item *item = table->item;
     *count = item->occurs_max;
+    if (item->open_ended && !walk->whole && !walk->plan->full_tables) {
+        size_t left = locate(walk, table->place, item_extent(item)).raw.length;
+        *count = MAX((left + item->length - 1) / item->length, item->occurs_min);
+    }
     if (table->count == NULL)
         return READ_OK;
     int128 number = 0;
@@ -267,7 +272,7 @@ static bool open_table(struct walk *walk, const struct step *table, size_t *coun
         report_item(walk, table->item, start, shortfall(start), table->if_invalid);
     if (reading != READ_OK || start.lost)
         return false;
-    bool is_absent = start.raw.length == 0 && table->count == NULL && table->next_anchor == 0;
+    bool is_absent = start.raw.length == 0 && table->count == NULL && table->next_anchor == 0 && *count > 0;
     return !(is_absent && !walk->whole);
 }
 
@@ -410,9 +415,10 @@ static bool fail(const struct walk *walk, struct error *err)
                           name, fault->remedy);
 }
 
-enum plan_match plan_match(const plan *compiled, struct bytes record, struct error *err)
+static enum plan_match match(const plan *compiled, struct bytes record, bool allows_short, struct error *err)
 {
     struct walk walk = walk_over(compiled, record, g_newa0(int32_t, compiled->anchor_count));
+    walk.whole &= !allows_short;
     run_all(&walk, compiled->locate);
     /* One test that surely fails settles it, whatever the other fields hold. */
     bool all_hold = true;
@@ -427,6 +433,21 @@ enum plan_match plan_match(const plan *compiled, struct bytes record, struct err
         return all_hold ? MATCH_YES : MATCH_NO;
     fail(&walk, err);
     return MATCH_INVALID;
+}
+
+enum plan_match plan_match(const plan *compiled, struct bytes record, struct error *err)
+{
+    return match(compiled, record, false, err);
+}
+
+enum plan_match plan_decoder_match(const plan_decoder *decoder, struct bytes record, struct error *err)
+{
+    return match(decoder->plan, record, decoder->allows_short, err);
+}
+
+void plan_decoder_allow_short(plan_decoder *decoder, bool allowed)
+{
+    decoder->allows_short = allowed;
 }
 
 bool plan_measure(const plan *compiled, struct bytes data, size_t *length, struct error *err)
@@ -513,6 +534,7 @@ bool plan_decode(plan_decoder *decoder, struct bytes record, struct value *value
 {
     struct walk walk = walk_over(decoder->plan, record, decoder->shifts);
     walk.decoder = decoder;
+    walk.whole &= !decoder->allows_short;
     if (G_UNLIKELY(record.length > decoder->plan->longest_record))
         check_surplus(&walk);
     return decode(decoder, &walk, values, err);

@@ -24,7 +24,7 @@ struct script_row {
     uint64_t record; /* counts from 1 */
     struct bytes image;
     struct value *values;
-    bool is_whole;
+    bool is_whole, allows_short;
     const struct error *key_failure;
     invalid_field_watcher *watch;
     void *watch_context;
@@ -75,6 +75,17 @@ void script_row_watch(script_row *row, invalid_field_watcher *watch, void *conte
 {
     row->watch = watch;
     row->watch_context = context;
+}
+
+void script_row_allow_short(script_row *row, bool allowed)
+{
+    row->allows_short = allowed;
+}
+
+static bool decode_alone(const script_row *row, const struct lone_field *field, struct value *value, struct error *err)
+{
+    plan_decoder_allow_short(field->decoder, row->allows_short);
+    return plan_decode(field->decoder, row->image, value, err);
 }
 
 void script_row_start(script_row *row, struct bytes image, struct value *values, bool is_whole,
@@ -190,7 +201,7 @@ const struct value *script_row_read(script_row *row, size_t slot, struct error *
     if (!compile_field(row, field->item, false, &field->decoded, err))
         return NULL;
     uint64_t before = plan_decoder_mended(field->decoded.decoder);
-    if (!plan_decode(field->decoded.decoder, row->image, value_at(row, slot), err))
+    if (!decode_alone(row, &field->decoded, value_at(row, slot), err))
         return NULL;
     field->mended = plan_decoder_mended(field->decoded.decoder) - before;
     field->filled_in = row->record;
@@ -204,7 +215,7 @@ bool script_row_read_raw(script_row *row, size_t slot, struct value *raw, struct
         return error_set(err, ERROR_DATA, "%s is no field of this record", row->mapping->columns[slot].name);
     return (field->raw.plan != NULL ||
             (refuse_blanked(row, field->item, err) && compile_field(row, field->item, true, &field->raw, err))) &&
-           plan_decode(field->raw.decoder, row->image, raw, err);
+           decode_alone(row, &field->raw, raw, err);
 }
 
 bool script_row_write(script_row *row, size_t slot, struct value value, struct error *err)
@@ -230,7 +241,7 @@ static void show_to_watcher(script_row *row, struct slot *field)
     struct value value;
     struct error ignored;
     plan_decoder_watch(field->decoded.decoder, row->watch, row->watch_context);
-    plan_decode(field->decoded.decoder, row->image, &value, &ignored);
+    decode_alone(row, &field->decoded, &value, &ignored);
     plan_decoder_watch(field->decoded.decoder, NULL, NULL);
 }
 

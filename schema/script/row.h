@@ -9,6 +9,7 @@ typedef struct script_row script_row;
 script_row *script_row_new(const struct mapping *mapping);
 void script_row_free(script_row *row); /* accepts NULL */
 void script_row_watch(script_row *row, invalid_field_watcher *watch, void *context);
+void script_row_allow_short(script_row *row, bool allowed); /* see plan_decoder_allow_short */
 
 /* Unless `is_whole`, the record has an invalid field and `values` lacks the row plan's columns.
  * `key_failure` is NULL if `values` has the key's. */

@@ -133,9 +133,9 @@ class Region:
     def file_control(self, task, kind, name="", body=b"", backout=False):
         self.record(task, bytes([kind, 0x4A if backout else 0x42]) + text(name, 8) + bytes(2) + body)
 
-    def open(self, name, dataset, key=(0, 0), kind="ksds"):
+    def open(self, name, dataset, key=(0, 0), kind="ksds", recfm="V"):
         """Writes the tie-up. `key` is a KSDS's (offset, length)."""
-        body = struct.pack(">IIIHBB", 4096, 32760, *key, self.TYPES[kind], 0xE5)
+        body = struct.pack(">IIIHBB", 4096, 32760, *key, self.TYPES[kind], text(recfm)[0])
         body += struct.pack(">H", len(dataset)) + text(dataset, 44) + bytes(2) + text("", 70) + bytes(2)
         self.file_control(1, 0x8F, name, body)
         return CicsFile(name, dataset, kind, key)

@@ -88,6 +88,30 @@ def test_invalid_values_come_with_counts_examples_and_rules(site, source):
     assert {name: each["mended"] for name, each in fields.items()} == {"BAL": True, "N": True}
 
 
+def test_what_was_rolled_back_does_not_count(site):
+    region = site.log.region()
+    file = region.open("F", "D", key=(0, 2))
+    for task, image in enumerate(RECORDS[:3], 1):
+        region.insert(task, file, image)
+    region.rollback(2)
+    region.commit(1)
+    totals, fields = findings(site("check", "--data", "--json", expect=3))
+    assert (totals["records"], totals["invalid"], fields["BAL"]["examples"][0]["bytes"]) == (2, 1, "000000")
+
+
+def test_what_a_savepoint_undid_does_not_count(ironwake):
+    dbd = " DBD NAME=D,ACCESS=HDAM\n SEGM NAME=S,BYTES=2\n FIELD NAME=(K,SEQ,U),START=1,BYTES=2,TYPE=P\n DBDGEN\n"
+    site = Site(ironwake, "ims", {"t": {"dbd": "d.dbd", "segment": "S"}}, {"d.dbd": dbd})
+    unit = site.log.unit()
+    unit.insert("D/S", packed(1, 2), packed(1, 2))
+    unit.sets()
+    unit.insert("D/S", bytes(2), bytes(2))
+    unit.rols()
+    unit.insert("D/S", packed(2, 2), packed(2, 2))
+    unit.commit()
+    assert site("check", "--data", "--json").json()["records"] == 2
+
+
 def test_what_a_script_mends_or_skips_is_not_invalid(site):
     log_records(site)
     (site.folder / "s.lua").write_text("function transform(row) row.bal = 0 return valid(row, 'no') end")

@@ -193,4 +193,19 @@ def test_takes_a_mappings_rules(ironwake, tmp_path):
         {"pay_id": 1, "note": None, "due_on": "2026-03-02"},
         {"pay_id": 3, "note": None, "due_on": None},
     ]
-    assert '"p.yaml": m' in ironwake("decode", "--pipeline", "p.yaml", "--mapping", "other", expect=2).stderr
+    assert "Name one of: m" in ironwake("decode", "--pipeline", "p.yaml", "--mapping", "other", expect=2).stderr
+
+
+def test_a_last_table_whose_count_the_program_keeps(ironwake):
+    entries = ("01 R", "05 A PIC X", "05 T PIC 99 OCCURS 0 TO 3 DEPENDING ON WS-COUNT")
+    (ironwake.cwd / "r.cpy").write_text("".join(f"       {entry}.\n" for entry in entries))
+    decode = ("decode", "--copybook", "r.cpy")
+    data = b"".join(
+        bytes([0, len(each) + 4, 0, 0]) + each.encode("cp037") for each in ("A", "B0102", "C010203", "D011")
+    )
+    done = ironwake(*decode, "--recfm", "V", stdin=data, expect=3)
+    assert [row["t"] for row in done.jsonl()] == [[], [1, 2], [1, 2, 3]]
+    assert "cut short" in done.stderr
+    full = "C010203".encode("cp037")
+    assert "r.cpy:3:8: T depends on a count" in ironwake(*decode, stdin=full, expect=2).stderr
+    assert ironwake(*decode, "--full-tables", stdin=full).jsonl() == [{"a": "C", "t": [1, 2, 3]}]

@@ -160,6 +160,15 @@ def test_cobrix_text_is_trimmed_on_the_right(ironwake):
     assert rows[:60] == [{name.lower(): value for name, value in row.items()} for row in expected]
 
 
+@pytest.mark.parametrize(("name", "trim"), [("test3", str.lstrip), ("test3_trim_none", str)])
+def test_cobrix_other_trimming_differs_only_in_spaces_at_the_ends(ironwake, name, trim):
+    def with_text(row, change):
+        return {key.lower(): change(value) if isinstance(value, str) else value for key, value in row.items()}
+
+    expected = [with_text(row, str.rstrip) for row in read_jsonl(COBRIX / f"test3/{name}.txt")]
+    assert [with_text(row, trim) for row in cobrix(ironwake, "test3")[:60]] == expected
+
+
 @pytest.mark.parametrize(
     ("case", "expected", "data", "options"),
     [

@@ -125,7 +125,7 @@ def test_variable_records_and_branches(ironwake, target):
         "01 R. 05 NO PIC 99. 05 KIND PIC X. 05 NAME PIC XX. 05 AGE REDEFINES NAME PIC 99. 05 N PIC 9. "
         "05 TAG PIC X OCCURS 0 TO 3 DEPENDING ON N. 05 MEMO PIC X(9)."
     )
-    settings = {"recfm": "V", "fields": {"AGE": {"when": {"KIND": "N"}}, "N": {"drop": True}}}
+    settings = {"fields": {"AGE": {"when": {"KIND": "N"}}, "N": {"drop": True}}}
     site, region, file = accounts_site(ironwake, {"a.cpy": layout}, t=settings)
     region.insert(1, file, text("01TAl2xyshort"))
     region.insert(1, file, text("02N420"))
@@ -138,6 +138,46 @@ def test_variable_records_and_branches(ironwake, target):
             {"no": 2, "kind": "N", "name": None, "age": 42, "tag": [], "memo": None},
         ],
     )
+
+
+@pytest.mark.parametrize(("logged", "stated", "code"), [("V", None, 0), ("F", None, 3), ("V", "F", 3), ("F", "V", 0)])
+def test_the_log_says_whether_a_record_may_be_short(ironwake, sqlite, logged, stated, code):
+    script = "function transform(row) row.card = row.opened or 'none' return row end"
+    settings = {"where": {"CARD": ""}, "columns": ["CARD"], "script": "s.lua", **({"recfm": stated} if stated else {})}
+    site, region, _ = accounts_site(ironwake, {"s.lua": script}, t=settings)
+    file = region.open("ACCTS", "BANK.ACCTS", key=(0, 2), recfm=logged)
+    site.run()
+    region.insert(1, file, account(1)[:6])
+    region.commit(1)
+    site("check", "--data", expect=code)
+    site.run(expect=code)
+    if code == 0:
+        sqlite.assert_rows("t", [{"no": 1, "card": "none"}])
+
+
+def test_fields_named_like_postgresqls_own_columns(ironwake, postgres):
+    ironwake.env["TARGET"] = postgres.url
+    layout = "01 R. 05 CTID PIC 99. 05 BOX. 10 XMIN PIC 9. 10 XMAX PIC 9."
+    site, region, file = accounts_site(ironwake, {"a.cpy": layout}, t={"key": "CTID"})
+    region.insert(1, file, text("0123"))
+    region.commit(1)
+    site.run()
+    postgres.assert_rows("t", [{"r_ctid": 1, "box_xmin": 2, "box_xmax": 3}])
+
+
+@pytest.mark.parametrize(("picture", "keys"), [("S9(3) COMP-3", ("001C", "001F")), ("XX", ("C140", "C100"))])
+def test_keys_that_decode_alike_are_never_merged(ironwake, target, picture, keys):
+    site, region, file = accounts_site(ironwake, {"a.cpy": f"01 R. 05 NO PIC {picture}. 05 V PIC 9."}, t={})
+    records = [bytes.fromhex(key) + text(str(value)) for value, key in enumerate(keys)]
+    for task, record in enumerate(records, 1):
+        region.insert(task, file, record)
+        region.commit(task)
+    (site.folder / "unload").write_bytes(b"".join(records))
+    assert "decode alike" in site.run(expect=3).stderr
+    assert target.query("SELECT v FROM t") == [{"v": 0}]
+    for unload in ([], ["unload"]):
+        assert "1 x the key's columns are the same as another" in site("check", "--data", *unload, expect=3).stdout
+        site("check", "--data", *unload, "--set", "mappings.t.fields.NO.bytes=true")
 
 
 def test_names_and_values_stay_data(ironwake, target):

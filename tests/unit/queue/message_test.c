@@ -50,7 +50,7 @@ Test(message, is_what_the_published_schema_says)
     change.change.organization = ORGANIZATION_IMS;
     assert_body(&change, "{'unit':'U1','position':{'log':0,'record':7,'part':0,'time':1007,'file':'a.log','offset':0},"
                          "'ordinal':3,'source':'BANK.ACCOUNTS','organization':'IMS','operation':'UPDATE','key':'K1',"
-                         "'key_start':-1,'root_length':2,'before':null,'after':{'bytes':'K1'}}");
+                         "'key_start':-1,'root_length':2,'variable':false,'before':null,'after':{'bytes':'K1'}}");
     struct message marker = test_marker("U1", 9, OUTCOME_SAVEPOINT);
     marker.marker.savepoint = 5;
     assert_body(&marker, "{'unit':'U1','position':{'log':0,'record':9,'part':0,'time':1009,'file':'a.log','offset':0},"

@@ -137,7 +137,7 @@ DECODING_TEST(
             "05 B PIC X.",
             "t.cpy:1:18: this literal is never closed"),
     REFUSED("05 A PIC X. 05 B PIC X. 05 C REDEFINES A PIC X.", "not the item before it"),
-    REFUSED("05 T PIC X OCCURS 1 TO 5 DEPENDING ON N.", "not an earlier item"),
+    REFUSED("05 T PIC X OCCURS 1 TO 5 DEPENDING ON N. 05 Z PIC X.", "not an earlier item"),
     REFUSED("05 N PIC X. 05 T PIC X OCCURS 5 DEPENDING ON N.", "not a whole number"),
     REFUSED("05 T PIC X OCCURS 1 TO 5.", "needs DEPENDING ON"),
     REFUSED("05 G OCCURS 2. 10 N PIC 9. 05 T PIC X OCCURS 5 DEPENDING ON N.", "lies in another table"),
