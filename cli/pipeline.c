@@ -194,6 +194,15 @@ const struct mapping *pipeline_find_mapping(const struct pipeline *loaded, const
     return mapping_find(loaded->mappings, loaded->mapping_count, name, &index, err) ? loaded->mappings[index] : NULL;
 }
 
+bool pipeline_redacts(const struct pipeline *loaded)
+{
+    for (size_t i = 0; i < loaded->mapping_count; i++) {
+        if (mapping_redacts(loaded->mappings[i]))
+            return true;
+    }
+    return false;
+}
+
 void pipeline_free(struct pipeline *loaded)
 {
     if (loaded == NULL)

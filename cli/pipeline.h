@@ -29,3 +29,6 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
 const struct mapping *pipeline_find_mapping(const struct pipeline *loaded, const char *name, struct error *err);
 void pipeline_free(struct pipeline *loaded); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pipeline, pipeline_free)
+
+/* Whether any of its mappings does. */
+bool pipeline_redacts(const struct pipeline *loaded);

@@ -23,6 +23,30 @@ G_GNUC_PRINTF(4, 5) static void report(bool as_json, const char *result, const c
     fflush(stdout);
 }
 
+static bool reaches_column(const struct mapping *mapping, const struct item *item)
+{
+    for (size_t i = 0; i < mapping->column_count; i++) {
+        const struct item *column = mapping_column_item(mapping, i);
+        if (column != NULL && (item_is_within(item, column) || item_is_within(column, item)))
+            return true;
+    }
+    return false;
+}
+
+/* Only "columns" and "when" pick a redefinition; a rule on one of its fields does not. */
+static void report_idle_rules(const struct mapping *mapping, bool as_json)
+{
+    const struct plan_rules *rules = mapping_rules(mapping);
+    for (size_t i = 0; i < rules->field_count; i++) {
+        const struct field_rule *rule = &rules->fields[i];
+        if ((rule->name != NULL || rule->date_format != NULL) && !rule->drop && !reaches_column(mapping, rule->item))
+            report(as_json, "warning", "mapping",
+                   "%s: %s has a rule but is no column; list it under \"columns\", or pick its redefinition with "
+                   "\"when\"",
+                   mapping->name, item_name(rule->item));
+    }
+}
+
 static void report_mapping(const struct mapping *mapping, bool as_json)
 {
     const struct dbd_segment *segment = mapping_segment(mapping);
@@ -33,6 +57,7 @@ static void report_mapping(const struct mapping *mapping, bool as_json)
         g_string_append(key, " or rrn (a KSDS needs \"key\")");
     report(as_json, "ok", "mapping", "%s: %s, %zu column(s), %s", mapping->name, mapping->source, mapping->column_count,
            mapping->identity == IDENTITY_NONE ? "a history of changes, as it has no unique key" : key->str);
+    report_idle_rules(mapping, as_json);
     if (segment != NULL && !(segment->capture.log && segment->capture.key && segment->capture.data))
         report(as_json, "warning", "mapping",
                "%s: with this DBD, IMS does not log the segment's key and data; it needs "

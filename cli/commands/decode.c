@@ -149,7 +149,8 @@ static bool use_mapping(struct decode_job *job, char *const *overrides, struct e
     if (job->files.record_length == 0)
         job->files.record_length = mapping_record_length(job->mapping);
     if (job->recfm == NULL && mapping_is_variable(job->mapping))
-        job->files.format = RECFM_V;
+        job->files.format = job->mapping->is_blocked ? RECFM_VB : RECFM_V;
+    job->files.hides_bytes = pipeline_redacts(job->pipeline);
     mapping_decoder_set_variable(job->by_mapping, job->files.format != RECFM_F);
     job->columns = job->mapping->columns;
     job->column_count = job->mapping->column_count;

@@ -110,7 +110,9 @@ static bool read_unload(const struct pipeline *loaded, const struct data_check *
     if (mapping == NULL)
         return false;
     bool is_hd = mapping->level_count > 0 && request->recfm == NULL;
-    struct record_file_options options = {.format = is_hd || mapping_is_variable(mapping) ? RECFM_V : RECFM_F,
+    enum record_format variable = mapping->is_blocked ? RECFM_VB : RECFM_V;
+    struct record_file_options options = {.format = is_hd || mapping_is_variable(mapping) ? variable : RECFM_F,
+                                          .hides_bytes = pipeline_redacts(loaded),
                                           .record_length = mapping_record_length(mapping),
                                           .plan = mapping_row_plan(mapping),
                                           .codepage = mapping_codepage(mapping)};

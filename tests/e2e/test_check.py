@@ -3,7 +3,7 @@
 import pytest
 
 from harness import shared
-from logbuilder import described, packed, text
+from logbuilder import blocked, described, packed, text
 from site_files import Site
 
 LAYOUT = "01 R. 05 NO PIC 99. 05 BAL PIC S9(5) COMP-3. 05 T OCCURS 2. 10 N PIC 9. 05 PIN PIC 9(4)."
@@ -124,6 +124,23 @@ def test_a_wrong_or_missing_key_is_pointed_out(site):
     log_records(site, key=(0, 5))
     assert "not the data set's own key, which is 5 bytes at offset 0" in site("check", "--data", expect=3).stdout
     assert "4 x the data set is a KSDS" in site("check", "--data", "--set", "mappings.t.key=", expect=3).stdout
+
+
+@pytest.mark.parametrize("command", [("check", "pipeline.yaml", "--data"), ("decode", "--pipeline", "pipeline.yaml")])
+def test_an_unload_is_in_the_mappings_format_and_its_faults_show_no_redacted_bytes(site, ironwake, command):
+    site.settings["mappings"]["t"]["recfm"] = "VB"
+    site("check")
+    whole = blocked([described(RECORDS[0])])
+    (site.folder / "whole").write_bytes(whole)
+    (site.folder / "broken").write_bytes(whole + text("7777"))
+    ironwake(*command, "whole")
+    assert "F7F7" not in ironwake(*command, "broken", expect=3).stderr
+
+
+def test_a_rule_for_a_field_that_is_no_column_is_pointed_out(site):
+    site.settings["mappings"]["t"]["fields"] = {"BAL": {"name": "b"}, "N": {"name": "m"}}
+    assert "no column" not in site("check").stdout
+    assert "BAL has a rule but is no column" in site("check", "--set", "mappings.t.columns=T").stdout
 
 
 def test_an_unload_of_the_wrong_length_says_so(site):
