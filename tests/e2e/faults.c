@@ -1,7 +1,6 @@
 /* Preloaded into ironwake by faults.py. Once standard error, which must be a file, holds FAULT_AFTER, and FAULT_SKIP
  * more writes have passed, a write raises the signal FAULT_SIGNAL, or else writes under FAULT_FOLDER fail with ENOSPC.
  */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
