@@ -22,7 +22,9 @@ KILLED = -signal.SIGKILL
 def _shim_folder():
     folder = tempfile.TemporaryDirectory(prefix="ironwake-faults.")
     source = Path(__file__).with_suffix(".c")
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-O1", "-o", f"{folder.name}/faults.so", source, "-ldl"], check=True)
+    subprocess.run(
+        ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-O1", "-o", f"{folder.name}/faults.so", source, "-ldl"], check=True
+    )
     return folder
 
 

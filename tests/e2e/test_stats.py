@@ -293,3 +293,27 @@ def test_the_report_has_charts_loads_nothing_and_keeps_names_as_text(local_bank)
     assert page.texts.count(name) == 4 and "1,200" in page.texts
     assert not page.tags.keys() & {"script", "link", "img", "iframe"} and not page.attributes & {"src", "href"}
     assert not re.search(r"url\(|@import|https?:", report(bank))
+
+
+def test_a_diff_counts_as_changes_with_no_capture_delay(local_bank):
+    bank = local_bank
+    bank.settings["partitions"] = 2
+    (bank.folder / "old.dat").write_bytes(account(1, 10) + account(2, 20))
+    (bank.folder / "new.dat").write_bytes(account(2, 21) + account(3, 30) + account(4, 40))
+    bank.run()
+    for _ in range(2):
+        bank("diff", "accounts", "old.dat", "new.dat")
+        [row] = stats(bank)
+        assert (row["inserts"], row["updates"], row["deletes"], row["delay_max_seconds"]) == (2, 1, 1, None)
+
+
+def test_the_records_that_a_load_diverts_count_as_exceptions(local_bank):
+    bank = local_bank
+    (bank.folder / "copy.dat").write_bytes(account(1, BLANK) + account(2, 20) + account(3, BLANK))
+    bank("load", "accounts", "copy.dat")
+    [row] = stats(bank)
+    assert counts(row) == {"exceptions": 2}
+    assert row["hour"] > "2026"
+    (bank.folder / "copy.dat").write_bytes(account(7, BLANK))
+    bank("load", "accounts", "copy.dat")
+    assert sum(row["exceptions"] for row in stats(bank)) == 3
