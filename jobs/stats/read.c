@@ -258,6 +258,8 @@ static bool read_changes(struct reading *work, const json_t *saved, struct error
 {
     json_t *next = stats_next_state(work->job), *marks = json_array();
     json_object_set_new(next, "bookmarks", marks);
+    if (work->cdc.partitions == 0)
+        log_warning("the queue has no topic \"%s\": capture has not run yet, or this is another queue", work->cdc.name);
     int64_t horizon = INT64_MAX;
     for (int i = 0; i < work->cdc.partitions; i++) {
         g_auto(bookmark) mark = bookmark_from_json(json_array_get(saved, (size_t)i));

@@ -243,6 +243,7 @@ def test_it_says_what_retention_took_and_goes_on(bank):
 
 def test_another_queue_is_refused_and_show_needs_none(local_bank):
     bank = local_bank
+    assert "the queue has no topic" in bank("stats").stderr
     bank.insert((1, 0))
     rows = stats(bank)
     assert "ends before offset" in bank("stats", "--set", "queue=local:other.db", expect=4).stderr
