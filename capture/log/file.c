@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/framing.h"
+#include "capture/ims/suffix.h"
 
 /* Reads start small, since most files are opened only for a look at their first record. */
 #define FIRST_READ ((size_t)4 * 1024)
@@ -149,18 +150,15 @@ static enum file_step report_overwrite(struct log_file *file, struct error *err)
 /* A damaged length can reach past the end of the file, which must not pass for a record that is still being written. */
 static enum file_step judge_cut(const struct log_file *file, const struct log_place *place, struct error *err)
 {
-    uint8_t lsn[8] = {0};
-    if (file->type != LOG_IMS ||
-        (place->stck != 0 && pread(file->descriptor, lsn, sizeof lsn, place->stck_at + 8) != sizeof lsn) ||
-        !framing_hides_records(window_from(file, place->offset), place->stck, read_be64(lsn)))
+    if (file->type != LOG_IMS || !framing_hides_records(window_from(file, place->offset), place))
         return FILE_CUT;
     error_set(err, ERROR_DAMAGED, "a record's length is damaged: it reaches over whole records, past the file's end");
     log_file_blame(file->path, place->offset, err);
     return FILE_DAMAGED;
 }
 
-enum file_step log_file_next(struct log_file *file, struct log_place *place, struct log_record *record,
-                             struct error *err)
+static enum file_step read_next(struct log_file *file, struct log_place *place, struct log_record *record,
+                                struct error *err)
 {
     for (;;) {
         enum frame_step found = framing_next(file->type, place, window_from(file, place->offset), record, err);
@@ -177,6 +175,39 @@ enum file_step log_file_next(struct log_file *file, struct log_place *place, str
         if (step != FILE_RECORD)
             return step == FILE_END && !whole ? judge_cut(file, place, err) : step;
     }
+}
+
+static bool is_garbled(const struct log_file *file, struct ims_suffix before, struct log_place after,
+                       const struct log_record *record)
+{
+    struct log_file ahead = {
+        .path = file->path, .descriptor = file->descriptor, .type = LOG_IMS, .read_size = FIRST_READ};
+    struct log_record next;
+    struct error ignored;
+    buffer_reserve(&ahead.window, FIRST_READ);
+    enum file_step step = read_next(&ahead, &after, &next, &ignored);
+    bool garbled = step == FILE_RECORD ? !suffix_borne_out(record, &next)
+                                       : step == FILE_DAMAGED || !suffix_number_fits(before, record);
+    buffer_free(&ahead.window);
+    return garbled;
+}
+
+enum file_step log_file_next(struct log_file *file, struct log_place *place, struct log_record *record,
+                             struct error *err)
+{
+    struct ims_suffix before = {place->stck, place->lsn};
+    int64_t before_at = place->stck_at;
+    enum file_step step = read_next(file, place, record, err);
+    if (step != FILE_RECORD || file->type != LOG_IMS || G_LIKELY(suffix_is_likely(before, record)) ||
+        !is_garbled(file, before, *place, record))
+        return step;
+    place->offset = record->offset;
+    place->stck = before.stck;
+    place->stck_at = before_at;
+    place->lsn = before.lsn;
+    error_set(err, ERROR_DAMAGED, "a record does not end in a time and an LSN that fit those around it");
+    log_file_blame(file->path, place->offset, err);
+    return FILE_DAMAGED;
 }
 
 enum file_step log_file_look_past(struct log_file *file, const struct log_place *after, struct log_record *record,
@@ -214,8 +245,12 @@ enum file_step log_file_skip_to(struct log_file *file, struct log_place *place, 
             return step;
         ends_file = step == FILE_END;
     }
-    *place = (struct log_place){
-        .offset = offset, .framing = place->framing, .loose = true, .stck = place->stck, .stck_at = place->stck_at};
+    *place = (struct log_place){.offset = offset,
+                                .framing = place->framing,
+                                .loose = true,
+                                .stck = place->stck,
+                                .stck_at = place->stck_at,
+                                .lsn = place->lsn};
     return FILE_RECORD;
 }
 

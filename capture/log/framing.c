@@ -170,7 +170,10 @@ static enum frame_step next_ims(struct cutter *cut, struct log_record *record)
     if (cut->rest.length < length)
         return FRAME_SHORT;
     record->lsn = read_be64(cut->rest.data + length - 8);
-    return take_record(cut, length, length - IMS_SUFFIX_LENGTH, record);
+    step = take_record(cut, length, length - IMS_SUFFIX_LENGTH, record);
+    if (step == FRAME_FOUND)
+        cut->place->lsn = record->lsn;
+    return step;
 }
 
 /* Steps over descriptor words to the next whole item. */
@@ -308,8 +311,9 @@ enum frame_step framing_search(enum log_type type, struct bytes window, bool end
     return FRAME_SHORT;
 }
 
-bool framing_hides_records(struct bytes rest, uint64_t stck, uint64_t lsn)
+bool framing_hides_records(struct bytes rest, const struct log_place *place)
 {
+    uint64_t stck = place->stck, lsn = place->lsn;
     for (size_t at = IMS_SHORTEST - IMS_SUFFIX_LENGTH; at + IMS_SUFFIX_LENGTH <= rest.length; at++) {
         struct bytes from = {rest.data + at, rest.length - at};
         if (stck != 0 ? soon_after(read_be64(from.data), stck) && read_be64(from.data + 8) - lsn - 1 < UINT16_MAX
@@ -328,11 +332,11 @@ const char *framing_name(enum log_framing framing)
 json_t *log_place_save(const struct log_place *place)
 {
     const struct log_block *block = &place->block;
-    return json_pack("{sI si sb sI sI sI sI sI sI so* sI sI si}", "offset", (json_int_t)place->offset, "framing",
-                     (int)place->framing, "loose", place->loose, "outer_start", (json_int_t)place->outer.start,
-                     "outer_end", (json_int_t)place->outer.end, "frame_start", (json_int_t)place->frame.start,
-                     "frame_end", (json_int_t)place->frame.end, "stck", saved_bits(place->stck), "stck_at",
-                     (json_int_t)place->stck_at, "applid",
+    return json_pack("{sI sI si sb sI sI sI sI sI sI so* sI sI si}", "lsn", saved_bits(place->lsn), "offset",
+                     (json_int_t)place->offset, "framing", (int)place->framing, "loose", place->loose, "outer_start",
+                     (json_int_t)place->outer.start, "outer_end", (json_int_t)place->outer.end, "frame_start",
+                     (json_int_t)place->frame.start, "frame_end", (json_int_t)place->frame.end, "stck",
+                     saved_bits(place->stck), "stck_at", (json_int_t)place->stck_at, "applid",
                      saved_bytes(block->applid, block->known ? sizeof block->applid : 0), "start",
                      saved_bits(block->start), "block", saved_bits(block->number), "records", block->records);
 }
@@ -346,6 +350,7 @@ struct log_place log_place_restore(const json_t *saved)
         .outer = {json_member_integer(saved, "outer_start"), json_member_integer(saved, "outer_end")},
         .frame = {json_member_integer(saved, "frame_start"), json_member_integer(saved, "frame_end")},
         .stck = saved_bits_at(saved, "stck"),
+        .lsn = saved_bits_at(saved, "lsn"),
         .stck_at = json_member_integer(saved, "stck_at"),
         .block = {.start = saved_bits_at(saved, "start"),
                   .number = saved_bits_at(saved, "block"),

@@ -34,6 +34,7 @@ struct log_place {
     struct log_extent frame; /* of a CICS log's RDW */
     uint64_t stck;           /* of the record before the place, or 0 */
     int64_t stck_at;
+    uint64_t lsn; /* IMS: of that record */
     struct log_block block;
 };
 
@@ -67,9 +68,9 @@ enum frame_step framing_goes_on(struct log_place after, struct bytes window, str
 enum frame_step framing_search(enum log_type type, struct bytes window, bool ends_file, uint64_t earliest,
                                size_t *skipped);
 
-/* Whether `rest`, the end of an IMS log that seems cut inside a record, has the suffix of a record that follows the one
- * with this `stck` and `lsn`, or with a `stck` of 0 has two records in a row. A length is then damaged. */
-bool framing_hides_records(struct bytes rest, uint64_t stck, uint64_t lsn);
+/* Whether `rest`, the end of an IMS log that seems cut at `place`, has the suffix of a later record, or at a file's
+ * start has two records in a row. A length is then damaged. */
+bool framing_hides_records(struct bytes rest, const struct log_place *place);
 
 const char *framing_name(enum log_framing framing);
 

@@ -71,6 +71,24 @@ def test_a_record_in_which_damage_begins_is_not_published(ironwake, tmp_path, lo
     assert local_backend.target.rows("shop") == [{"item_key": "A", "item_value": "new"}]
 
 
+@pytest.mark.parametrize("record", [0, 2, 3, 7])
+@pytest.mark.parametrize("suffix", [b"\xff" * 16, b"\x41" * 16], ids=["future", "past"])
+def test_a_garbled_time_and_lsn_cost_no_later_record(ironwake, tmp_path, local_backend, record, suffix):
+    log = ImsLog()
+    for key in "ABCD":
+        insert(log.unit(), key).commit()
+    log.frames[record] = log.frames[record][:-16] + suffix
+    log.write(tmp_path / "logs/a.log")
+    pipeline = write_pipeline(tmp_path, {"type": "ims"})
+    assert "does not end in a time and an LSN" in ironwake("capture", pipeline, "--once", expect=4).stderr
+    ironwake("capture", pipeline, "--once", "--accept-gap")
+    insert(log.unit(), "E").commit()
+    log.write(tmp_path / "logs/b.log")
+    ironwake("capture", pipeline, "--once")
+    messages = ironwake("dump", f"{local_backend.queue}#{local_backend.name}.cdc", "--json", "--hex").jsonl()
+    assert [m["after"] for m in messages if m["kind"] == "change"][-3:] == [item(key).hex().upper() for key in "CDE"]
+
+
 def test_an_accepted_gap_is_recorded_and_needs_accepting_once(ironwake, local_backend, three_files):
     pipeline, (_, middle, _) = three_files
     middle.unlink()
