@@ -223,7 +223,13 @@ static bool take_leftover(void *context, size_t mapping, const struct message *r
     ended.encoded = buffer_bytes(&cutover->change);
     work->message = buffer_bytes(&cutover->commit);
     work->place = (struct place){0, record->change.ordinal};
-    return deliver_committed(work, mapping, &ended, false, singly, err) && session_await(work, err) &&
+    work->loading = true;
+    bool delivered = deliver_committed(work, mapping, &ended, false, singly, err);
+    work->loading = false;
+    if (!delivered && g_str_has_prefix(err->cause, "conflict"))
+        error_set_hint(err, "An earlier record has the same key columns. If \"key\" is right, the two differ in a "
+                            "sign's code or in padding: keep them apart with \"bytes: true\" on that field.");
+    return delivered && session_await(work, err) &&
            (!session_batch_reaches(work, 1) || session_clear_the_way(work, err));
 }
 

@@ -13,6 +13,8 @@ static enum refusal add_rows(session *work, size_t mapping, const struct effect 
     /* A table that is known to be incomplete, or was out of our hands, has conflicts as a matter of course. */
     bool lenient = work->lanes[mapping].mapping->on_conflict == ON_CONFLICT_UPSERT || tally->needs_load != NULL ||
                    tally->spill.state == STATE_CATCHING_UP;
+    /* In a load, a conflict means that two records have one row, and to upsert would lose one. */
+    lenient &= !work->loading;
     if (singly && !session_clear_the_way(work, err))
         return REFUSAL_FAILURE;
     for (size_t i = 0; i < effect->row_count; i++) {

@@ -175,6 +175,8 @@ def test_keys_that_decode_alike_are_never_merged(ironwake, target, picture, keys
     (site.folder / "unload").write_bytes(b"".join(records))
     assert "decode alike" in site.run(expect=3).stderr
     assert target.query("SELECT v FROM t") == [{"v": 0}]
+    assert "bytes: true" in site("load", "t", "unload", "--set", "on_conflict=upsert", expect=3).stderr
+    assert target.query("SELECT v FROM t") == [{"v": 0}]
     for unload in ([], ["unload"]):
         assert "1 x the key's columns are the same as another" in site("check", "--data", *unload, expect=3).stdout
         site("check", "--data", *unload, "--set", "mappings.t.fields.NO.bytes=true")
