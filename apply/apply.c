@@ -11,6 +11,7 @@
 struct worker {
     const struct apply_settings *settings;
     int partition;
+    const bool *missing;
     GAsyncQueue *finished;
     GThread *thread;
     struct engine_progress progress;
@@ -21,7 +22,7 @@ struct worker {
 static gpointer work(gpointer data)
 {
     struct worker *worker = data;
-    worker->done = engine_run(worker->settings, worker->partition, &worker->progress, &worker->err);
+    worker->done = engine_run(worker->settings, worker->partition, worker->missing, &worker->progress, &worker->err);
     g_async_queue_push(worker->finished, worker);
     return NULL;
 }
@@ -63,9 +64,14 @@ bool apply_run(const struct apply_settings *settings, struct error *err)
 {
     g_autofree struct worker *workers = g_new0(struct worker, settings->partitions);
     g_autoptr(GAsyncQueue) finished = g_async_queue_new();
+    g_autofree bool *missing = g_new0(bool, settings->mapping_count);
+    /* Only the first engine to come would see that a table had gone. Whatever fails here, the engines report. */
+    if (settings->partitions > 1)
+        apply_check(settings->target, settings->mappings, settings->mapping_count, missing, &(struct error){0});
     for (int i = 0; i < settings->partitions; i++) {
         workers[i].settings = settings;
         workers[i].partition = i;
+        workers[i].missing = missing;
         workers[i].finished = finished;
         workers[i].thread = g_thread_new("engine", work, &workers[i]);
     }

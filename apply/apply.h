@@ -32,9 +32,10 @@ struct apply_settings {
 /* Returns true on a shutdown too. Whatever happens, the next run goes on from the target's checkpoint. */
 bool apply_run(const struct apply_settings *settings, struct error *err);
 
-/* Tries the connection to the target and the fit of those tables that exist, and creates nothing. */
+/* Tries the connection to the target and the fit of those tables that exist, and creates nothing.
+ * `missing` has a place for each mapping, or is NULL. */
 bool apply_check(const struct target_settings *settings, struct mapping *const *mappings, size_t mapping_count,
-                 struct error *err);
+                 bool *missing, struct error *err);
 
 /* An object for `status`, from the target's checkpoints and the topic's ends. The caller owns it. */
 json_t *apply_report(const struct apply_settings *settings, queue *handle, struct error *err);

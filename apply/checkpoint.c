@@ -26,6 +26,7 @@ static const struct {
     {"spill_began_at", offsetof(struct tally, spill.began_at)},
     {"spill_written", offsetof(struct tally, spill.written)},
     {"spill_applied", offsetof(struct tally, spill.applied)},
+    {"spill_check", offsetof(struct tally, spill.check)},
     {"spill_next_offset", offsetof(struct tally, spill.next_offset)},
     {"spill_discard_before", offsetof(struct tally, spill.discard_before)},
     {"spill_keeps_discarded", offsetof(struct tally, spill.keeps_discarded)},

@@ -17,6 +17,7 @@ struct engine {
     const struct apply_settings *settings;
     struct engine_progress *progress;
     queue *queue;
+    const bool *missing; /* until a checkpoint has taken note */
     struct state_owner owner;
     char *writer; /* the text of `owner.writer` */
     struct search search;
@@ -164,9 +165,14 @@ static session *take_over(struct engine *engine, struct target *handle, struct e
         return NULL;
     g_autoptr(session) work =
         session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
+    for (size_t i = 0; work != NULL && engine->missing != NULL && i < engine->settings->mapping_count; i++) {
+        if (engine->missing[i] && !session_note_missing_table(work, i, err))
+            return NULL;
+    }
     /* The next session could no longer tell that a table had gone. */
     if (work == NULL || !session_finish(work, err))
         return NULL;
+    engine->missing = NULL;
     if (engine->applied_before < 0 && engine->owner.partition == 0 && !engine->settings->stands_in)
         report_states(session_checkpoint(work));
     return g_steal_pointer(&work);
@@ -218,8 +224,8 @@ static bool ensure_topics(queue *handle, const struct apply_settings *settings, 
             queue_ensure_topic(handle, settings->exception_topic, settings->partitions, RETAIN_FOREVER, err));
 }
 
-bool engine_run(const struct apply_settings *settings, int partition, struct engine_progress *progress,
-                struct error *err)
+bool engine_run(const struct apply_settings *settings, int partition, const bool *missing,
+                struct engine_progress *progress, struct error *err)
 {
     struct queue_use use = {.writes = true, .patience = settings->patience, .group = settings->pipeline};
     g_autoptr(queue) handle = queue_open(settings->queue, use, err);
@@ -230,6 +236,7 @@ bool engine_run(const struct apply_settings *settings, int partition, struct eng
     struct engine engine = {.settings = settings,
                             .progress = progress,
                             .queue = handle,
+                            .missing = missing,
                             .owner = {settings->pipeline, partition, writer, 0},
                             .writer = writer,
                             .outage.patience = settings->stands_in ? 0 : settings->patience,

@@ -9,5 +9,6 @@ struct engine_progress {
     _Atomic int64_t open_units;
 };
 
-bool engine_run(const struct apply_settings *settings, int partition, struct engine_progress *progress,
-                struct error *err);
+/* `missing` says which mappings had no table before any partition's engine could create it. It may be NULL. */
+bool engine_run(const struct apply_settings *settings, int partition, const bool *missing,
+                struct engine_progress *progress, struct error *err);

@@ -7,16 +7,18 @@
 #include "base/clock.h"
 
 bool apply_check(const struct target_settings *settings, struct mapping *const *mappings, size_t mapping_count,
-                 struct error *err)
+                 bool *missing, struct error *err)
 {
     g_autoptr(target) handle = target_open(settings, false, err);
     bool fits = handle != NULL;
     for (size_t i = 0; fits && i < mapping_count; i++) {
         struct lane lane;
-        enum table_state state;
+        enum table_state state = TABLE_EXISTED;
         fits = lane_init(&lane, mappings[i], settings, err) &&
                (mappings[i]->address_unknown || handle->ops->open_table(handle, &lane.table, false, &state, err));
         lane_clear(&lane);
+        if (missing != NULL)
+            missing[i] = state == TABLE_MISSING;
     }
     return fits;
 }

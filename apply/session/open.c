@@ -15,15 +15,19 @@ static void store_ledger_row(void *context, enum ledger_view view, const struct 
               &row);
 }
 
+bool session_note_missing_table(session *work, size_t mapping, struct error *err)
+{
+    return !work->table_open[mapping] || !tally_has_rows(&work->point.tallies[mapping]) || work->wanted != NULL ||
+           session_needs_load(work, mapping, "its table was missing, and was created empty", err);
+}
+
 bool session_open_table(session *work, size_t mapping, struct error *err)
 {
     enum table_state state;
     if (!work->target->ops->open_table(work->target, &work->lanes[mapping].table, true, &state, err))
         return false;
     work->table_open[mapping] = true;
-    const struct tally *tally = &work->point.tallies[mapping];
-    return state != TABLE_CREATED || !tally_has_rows(tally) || work->wanted != NULL ||
-           session_needs_load(work, mapping, "its table was missing, and was created empty", err);
+    return state != TABLE_CREATED || session_note_missing_table(work, mapping, err);
 }
 
 static bool open_lanes(session *work, struct error *err)

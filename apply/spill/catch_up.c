@@ -12,6 +12,7 @@
 /* Under a backlog, the live stream has at least this long between slices. */
 #define LIVE_TURN (200 * MILLISECOND)
 #define TRIM_INTERVAL (10 * SECOND)
+#define WAY_OUT "Park the mapping, discard it, load a new copy, and activate it."
 
 struct catch_up {
     size_t leader;
@@ -53,7 +54,7 @@ static bool report_gap(const session *work, const struct spill *spill, struct er
 {
     error_set(err, ERROR_DAMAGED, "topic \"%s\" partition %d lacks spilled change %" PRId64 " of %" PRId64,
               work->catching->topic, work->owner->partition, spill->applied + 1, spill->written);
-    return error_set_hint(err, "Park the mapping, discard it, load a new copy, and activate it.");
+    return error_set_hint(err, WAY_OUT);
 }
 
 static bool open_spill(session *work, queue *handle, struct offsets *held, struct error *err)
@@ -103,6 +104,12 @@ static bool take_entry(session *work, const struct spilled *entry, struct error 
     if (!message_decode(entry->change, &ended.message, err) || !message_decode(entry->marker, &marker, err) ||
         ended.message.kind != MESSAGE_CHANGE || marker.kind != MESSAGE_MARKER)
         return report_gap(work, spill, err);
+    spill->check -= spill_entry_check(entry->marker_offset, ended.message.change.ordinal);
+    if (spill->applied + 1 == spill->written && spill->check != 0) {
+        error_set(err, ERROR_DAMAGED, "topic \"%s\" partition %d has other changes than were spilled", catching->topic,
+                  work->owner->partition);
+        return error_set_hint(err, WAY_OUT);
+    }
     work->message = entry->marker;
     work->marker = &marker;
     work->unspilling = catching->leader;

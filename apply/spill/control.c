@@ -31,7 +31,8 @@ struct control {
     queue *queue;
     char *topic;
     struct spill_order order;
-    int drained; /* the partitions that a drain finds spilling already */
+    int64_t last_ended; /* of the mapping's changes that are behind it, in any partition */
+    int drained;        /* the partitions that a drain finds spilling already */
 };
 
 static bool topic_end(const struct control *control, const char *topic, int partition, int64_t *end, struct error *err)
@@ -80,6 +81,7 @@ static bool order_partition(struct control *control, struct target *database, in
     if (writer == NULL ||
         !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err))
         return false;
+    control->last_ended = MAX(control->last_ended, point.tallies[control->order.mapping].last_ended);
     /* A drain that was killed may have got only some of the partitions there. */
     if (control->order.verb == VERB_DRAIN && point.tallies[control->order.mapping].spill.state == STATE_SPILLING &&
         ++control->drained < settings->partitions)
@@ -143,7 +145,7 @@ static bool stand_in(const struct control *control, int partition, struct error 
     struct engine_progress progress = {0};
     settings.finish = &now;
     settings.stands_in = true;
-    return engine_run(&settings, partition, &progress, err) || err->kind == ERROR_OUTAGE;
+    return engine_run(&settings, partition, NULL, &progress, err) || err->kind == ERROR_OUTAGE;
 }
 
 static bool await_partition(const struct control *control, struct target *database, int partition, struct error *err)
@@ -204,10 +206,16 @@ bool spill_control(const struct apply_settings *settings, enum spill_verb verb, 
     g_autoptr(queue) handle =
         queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
     g_autofree char *topic = spill_topic_name(settings, mapping);
-    struct control control = {settings, handle, topic, {.verb = verb, .mapping = mapping, .time = time}, 0};
+    struct control control = {.settings = settings,
+                              .queue = handle,
+                              .topic = topic,
+                              .order = {.verb = verb, .mapping = mapping, .time = time}};
     if (handle == NULL || !give_order(&control, err))
         return false;
     if (verb == VERB_PARK)
         return trim_all(&control, err);
+    if (verb == VERB_DRAIN && time != 0 && control.last_ended > time)
+        log_warning("table \"%s\" already has changes from after that time, up to %s",
+                    settings->mappings[mapping]->name, time_format(control.last_ended).text);
     return verb != VERB_DRAIN || await_drain(&control, err);
 }

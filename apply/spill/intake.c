@@ -34,6 +34,7 @@ static void write_entry(session *work, size_t leader, const struct ended_change 
                                           .fate = ended->fate,
                                           .unsure = ended->unsure}};
     memcpy(message.stream, ended->message.stream, STREAM_ID_LENGTH);
+    spill->check += spill_entry_check(work->place.commit_offset, ended->message.change.ordinal);
     if (spill->written == spill->applied + 1)
         spill->oldest_at = g_get_real_time();
     outlet_queue(&work->outgoing, (int64_t)leader, &message, &work->cells);

@@ -32,7 +32,8 @@ static void spill_begin(struct checkpoint *point, size_t mapping, int64_t genera
     struct spill *spill = &point->tallies[mapping].spill;
     spill->generation = generation;
     spill->began_at = offset;
-    spill->written = spill->applied = spill->discard_before = spill->keeps_discarded = spill->drain_offset = 0;
+    spill->written = spill->applied = spill->check = spill->discard_before = spill->keeps_discarded =
+        spill->drain_offset = 0;
     set_state(point, mapping, STATE_SPILLING);
 }
 
@@ -150,7 +151,7 @@ static bool park(struct checkpoint *point, const struct spill_order *order, stru
             member->last_ended = MAX(member->last_ended, point->last_marker_time);
     }
     write_off(point, order->mapping, COUNT_PARKED);
-    spill->written = spill->applied = spill->drain_time = spill->discard_before = 0;
+    spill->written = spill->applied = spill->check = spill->drain_time = spill->discard_before = 0;
     set_state(point, order->mapping, STATE_PARKED);
     return true;
 }

@@ -29,12 +29,19 @@ struct spill {
     int64_t generation;
     int64_t began_at; /* the CDC offset from which commits are in the spill, and not yet applied */
     int64_t written, applied;
+    int64_t check;                       /* the sum of spill_entry_check over the entries not yet applied */
     int64_t next_offset;                 /* in the spill topic */
     int64_t discard_before;              /* entries committed before this CDC offset count as discarded */
     int64_t keeps_discarded;             /* a time decides instead which of them are dropped */
     int64_t oldest_at;                   /* when the oldest entry not yet applied was spilled */
     int64_t catch_up_at, catch_up_depth; /* when the catch-up began, and how much there was */
 };
+
+/* What a lost transaction left in the topic is no plain repeat if the family has changed since. This tells. */
+static inline int64_t spill_entry_check(int64_t commit_offset, int64_t ordinal)
+{
+    return (commit_offset * 1009 + ordinal) % 1000003;
+}
 
 struct checkpoint;
 

@@ -247,3 +247,30 @@ def test_an_exception_is_not_recycled_over_a_change_that_a_catch_up_has_yet_to_d
     bank.run()
     bank.assert_accounts((1, 500))
     assert bank.states() == ["superseded"]
+
+
+def test_entries_that_a_lost_transaction_left_in_the_spill_never_stand_for_others(ironwake, local_backend, tmp_path):
+    bank = ImsBank(ironwake, local_backend)
+    bank("mapping drain", "accounts")
+    bank.target.query(f"VACUUM INTO '{tmp_path}/backup.db'")
+    for number in (1, 2):
+        unit = bank.log.unit()
+        unit.insert(ROOT_SEGMENT, account_key(number), account(number))
+        unit.insert(CHARGE_SEGMENT, charge_key(number, 1), charge(1, 5))
+        unit.commit()
+    bank.run()
+    for file in tmp_path.glob("target.db*"):
+        file.unlink()
+    (tmp_path / "backup.db").rename(tmp_path / "target.db")
+    del bank.mappings["charges"]
+    bank.run()
+    bank("mapping activate", "accounts")
+    assert "other changes than were spilled" in bank.run(expect=4).stderr
+    assert state(bank) == "catching-up"
+
+
+def test_a_drain_says_if_the_table_is_past_its_time_already(local_bank):
+    closed = local_bank.log.clock.iso()
+    local_bank.insert((1, 1))
+    local_bank.run()
+    assert "already has changes from after" in local_bank("mapping drain", "accounts", "--until", closed).stderr

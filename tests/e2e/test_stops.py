@@ -215,3 +215,13 @@ def test_an_engine_that_froze_inside_a_transaction_holds_nobody_up(server_bank, 
     bank(*command, timeout=50)  # the server itself would end the transaction after a minute
     bank.assert_accounts((1, 2))
     assert bank.counts() == {"inserted": 1, "updated": 1}
+
+
+def test_every_partition_learns_that_a_table_had_gone(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend, partitions=4)
+    bank.insert(*((number, 1) for number in range(20)))
+    bank.run()
+    bank.target.query("DROP TABLE accounts")
+    bank.commit(*(((number, 1), (number, 2)) for number in range(20)))
+    bank.run()
+    assert bank.target.count("accounts") == 20 and bank.status()["mappings"]["accounts"]["needs_load"]
