@@ -106,6 +106,16 @@ static enum file_step detect(struct log_file *file, enum log_type type, enum log
     }
 }
 
+static enum file_step detect_ims(struct log_file *file, enum log_framing *framing, struct error *err)
+{
+    enum file_step step = detect(file, LOG_IMS, framing, err);
+    bool unblocked = step == FILE_CUT || (step == FILE_RECORD && *framing == FRAMING_RDW);
+    if (!unblocked || !framing_hides_block(window_from(file, 0)))
+        return step;
+    *framing = FRAMING_BDW;
+    return FILE_RECORD;
+}
+
 static enum file_step refuse_start(const struct log_file *file, const char *kind, struct error *err)
 {
     error_set(err, ERROR_DAMAGED, "the file does not start like %s log", kind);
@@ -122,7 +132,7 @@ enum file_step log_file_start(struct log_file *file, struct log_place *place, st
     if (file->type == LOG_IMS && step == FILE_RECORD)
         return refuse_start(file, "an IMS log, but like a CICS", err);
     if (file->type == LOG_IMS && step == FILE_DAMAGED)
-        step = detect(file, LOG_IMS, &place->framing, err);
+        step = detect_ims(file, &place->framing, err);
     return step == FILE_DAMAGED ? refuse_start(file, file->type == LOG_IMS ? "an IMS" : "a CICS", err) : step;
 }
 

@@ -323,6 +323,15 @@ bool framing_hides_records(struct bytes rest, const struct log_place *place)
     return false;
 }
 
+bool framing_hides_block(struct bytes head)
+{
+    if (head.length < 2 * DESCRIPTOR_LENGTH)
+        return false;
+    size_t outer = bdw_length(head.data), inner = rdw_length(head.data + DESCRIPTOR_LENGTH);
+    return inner >= IMS_SHORTEST && inner + DESCRIPTOR_LENGTH <= outer &&
+           framing_hides_records((struct bytes){head.data, MIN(outer, head.length)}, &(struct log_place){0});
+}
+
 const char *framing_name(enum log_framing framing)
 {
     static const char *const names[] = {"no descriptor words", "RDWs", "BDWs and RDWs"};

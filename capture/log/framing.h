@@ -55,6 +55,9 @@ enum frame_step {
 /* How a file that starts with `head` is framed. */
 enum frame_step framing_detect(enum log_type type, struct bytes head, enum log_framing *framing);
 
+/* Whether an IMS file that seems to have RDWs alone, or too few bytes to tell, starts with a damaged block. */
+bool framing_hides_block(struct bytes head);
+
 /* Reads a record from `window`, the file's bytes from `place` on. The place moves past the record or, without one, up
  * to the item at fault. FRAME_BAD sets `err`. */
 enum frame_step framing_next(enum log_type type, struct log_place *place, struct bytes window,

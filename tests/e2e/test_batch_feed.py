@@ -190,6 +190,17 @@ def test_half_a_batch_log_that_grows_is_caught_without_a_restart_point(ironwake,
     ironwake("capture", pipeline, "--once")
 
 
+@pytest.mark.parametrize("replacement", [b"", b"\r\n"], ids=["byte lost", "byte added"])
+def test_damage_in_a_batch_logs_only_block_is_no_abend(ironwake, sample, local_backend, replacement):
+    log = sample / "batch/JOB00312.log"
+    whole = log.read_bytes()
+    log.write_bytes(whole[:381] + replacement + whole[382:])
+    assert "JOB00312.log" in ironwake("run", sample / "pipeline.yaml", "--once", expect=4).stderr
+    log.write_bytes(whole)
+    ironwake("run", sample / "pipeline.yaml", "--once")
+    local_backend.target.assert_tables(sample / "expected")
+
+
 def test_a_log_is_taken_relative_to_the_feed_when_its_folder_is_only_there(ironwake, tmp_path):
     (tmp_path / "site/batch").mkdir(parents=True)
     ironwake("feed", "run", "site/feed.jsonl", "--job", "J", "--log", "batch/1.log", "--", "true")
