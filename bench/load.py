@@ -1,6 +1,7 @@
 """EBCDIC records into PostgreSQL, beside psql's \\copy of the same rows already converted"""
 
 import itertools
+import os
 import random
 import sys
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from apply import SERVER_SETTINGS, value
+from backlog import tune, value
 from harness import IRONWAKE, Bench, Servers, require, servers, timed
 from workload import write_pipeline
 
@@ -54,6 +55,8 @@ def write_unload(path: Path, count: int, converted: Path | None = None) -> None:
     if converted is not None:
         with converted.open("wb") as file:
             file.writelines(b"%d" % key + samples[key % SAMPLES][1] for key in range(count))
+    # Or the first contender to sync anything would wait for these files.
+    os.sync()
 
 
 class Contest:
@@ -62,10 +65,7 @@ class Contest:
     def __init__(self, bench: Bench, running: Servers) -> None:
         self.running = running
         self.numbers = itertools.count()
-        with self.connect("ironwake") as admin:
-            for name, setting in SERVER_SETTINGS.items():
-                admin.execute(f"ALTER SYSTEM SET {name} = '{setting}'".encode())
-        running.control("restart", "postgres")
+        tune(running)
         self.admin = self.connect("ironwake")
         self.pipeline = write_pipeline(bench.directory / "cics", "cics")
         self.unload = bench.directory / "accounts.ps"
@@ -109,7 +109,7 @@ class Contest:
 
 def run(bench: Bench) -> None:
     count, converted = bench.size(RECORDS), bench.directory / "accounts.tsv"
-    with servers() as running:
+    with servers("postgres") as running:
         contest = Contest(bench, running)
         write_unload(contest.unload, count, converted)
 

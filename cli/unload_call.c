@@ -74,9 +74,12 @@ bool unload_call_parse(struct unload_call *call, const struct command *command, 
     call->pipeline = pipeline_load(call->parsed.operands[0], call->parsed.overrides, err);
     if (call->pipeline == NULL)
         return false;
+    const struct mapping *named = pipeline_find_mapping(call->pipeline, call->parsed.operands[1], err);
+    if (named == NULL)
+        return false;
     call->settings = stage_command(call->pipeline);
-    call->subject = unload_subject_new(&call->settings, call->parsed.operands[1], form,
-                                       file_count > 1 ? USE_FOR_SOURCE : USE_FOR_TABLE, err);
+    call->subject =
+        unload_subject_new(&call->settings, named, form, file_count > 1 ? USE_FOR_SOURCE : USE_FOR_TABLE, err);
     return call->subject != NULL;
 }
 

@@ -29,12 +29,13 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     g_autoptr(pipeline) loaded = command_parse(command, argc, argv, options, 3, 3, &parsed, err)
                                      ? pipeline_load(parsed.operands[0], parsed.overrides, err)
                                      : NULL;
-    if (loaded == NULL)
+    const struct mapping *named = loaded != NULL ? pipeline_find_mapping(loaded, parsed.operands[1], err) : NULL;
+    if (named == NULL)
         return false;
     shutdown_on_signals();
     signal(SIGXFSZ, SIG_IGN);
     struct apply_settings settings = stage_command(loaded);
-    g_autoptr(unload_subject) subject = unload_subject_find(&settings, parsed.operands[1], recfm, USE_FOR_SOURCE, err);
+    g_autoptr(unload_subject) subject = unload_subject_find(&settings, named, recfm, USE_FOR_SOURCE, err);
     struct export_request request = {subject, parsed.operands[2], (size_t)block_size, address_file, address_prefix};
     int64_t count = 0;
     if (subject == NULL || !export_run(&request, &count, err))

@@ -6,11 +6,9 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/setup/survey.h"
+#include "jobs/unload/hd.h"
 #include "schema/mapping_layout.h"
 #include "schema/record_file.h"
-
-/* A segment's record in the output of IMS's HD Reorganization Unload utility, after its RDW. */
-enum { HD_CODE = 0, HD_PREFIX_LENGTH = 2, HD_DATA_LENGTH = 4, HD_NAME = 6, HD_NAME_BYTES = 8 };
 
 /* The changes of a unit whose records are above `after` and not above `until`. */
 struct undone {
@@ -85,22 +83,16 @@ static bool read_logs(const struct pipeline *loaded, survey *tally, struct error
     return pass_over_logs(loaded, (struct log_pass){undone, tally}, err);
 }
 
-static bool add_hd_record(survey *tally, const struct mapping *mapping, struct bytes record, uint64_t number,
-                          struct error *err)
+static bool add_hd_record(survey *tally, hd_walk *walk, struct bytes record, const record_file *file, struct error *err)
 {
-    if (record.length > HD_CODE && record.data[HD_CODE] == 0)
-        return true; /* the header or the trailer */
-    size_t start = record.length >= HD_NAME + HD_NAME_BYTES ? read_be16(record.data + HD_PREFIX_LENGTH) : 0;
-    if (start < HD_NAME + HD_NAME_BYTES || start + read_be16(record.data + HD_DATA_LENGTH) > record.length) {
-        error_set(err, ERROR_DATA, "record %" PRIu64 " is not a segment of an HD unload", number);
-        return error_set_hint(err, "For a file of bare segments of one type, give --recfm.");
+    struct hd_segment segment;
+    if (!hd_walk_take(walk, record, &segment, err)) {
+        error_set_hint(err,
+                       "Give a whole HD unload with its RDWs. For a file of bare segments of one type, give --recfm.");
+        return record_file_explain(file, err);
     }
-    g_autofree char *name =
-        g_convert((const char *)record.data + HD_NAME, HD_NAME_BYTES, "UTF-8", "IBM037", NULL, NULL, NULL);
-    g_autofree char *wanted = g_strdup_printf("%.*s/%s", (int)strcspn(mapping->source, "/"), mapping->source,
-                                              name != NULL ? g_strchomp(name) : "");
-    struct bytes segment = {record.data + start, read_be16(record.data + HD_DATA_LENGTH)};
-    return survey_add_record(tally, wanted, segment, number, err);
+    return segment.source.data == NULL ||
+           survey_add_record(tally, (const char *)segment.source.data, segment.data, record_file_number(file), err);
 }
 
 static bool read_unload(const struct pipeline *loaded, const struct data_check *request, survey *tally,
@@ -120,10 +112,11 @@ static bool read_unload(const struct pipeline *loaded, const struct data_check *
         return false;
     survey_set_variable(tally, options.format != RECFM_F);
     g_autoptr(record_file) file = record_file_open(request->file, &options, err);
+    g_autoptr(hd_walk) walk = is_hd ? hd_walk_new(loaded->mappings, loaded->mapping_count, mapping) : NULL;
     for (struct bytes record; file != NULL && record_file_next(file, &record, err);) {
         if (record.data == NULL)
-            return true;
-        if (is_hd ? !add_hd_record(tally, mapping, record, record_file_number(file), err)
+            return !is_hd || hd_walk_end(walk, err);
+        if (is_hd ? !add_hd_record(tally, walk, record, file, err)
                   : !survey_add_record(tally, mapping->source, record, record_file_number(file), err))
             return false;
     }

@@ -26,7 +26,7 @@ struct ancestor {
 };
 
 struct hd_walk {
-    const struct unload_subject *subject;
+    GPtrArray *mappings;
     GArray *types; /* of struct type, as the header lists them */
     enum { EXPECT_HEADER, EXPECT_SEGMENTS, EXPECT_END } stage;
     struct ancestor levels[DBD_MAX_LEVELS + 1]; /* 0 stands above the root */
@@ -34,10 +34,14 @@ struct hd_walk {
     struct buffer key, path;
 };
 
-hd_walk *hd_walk_new(const struct unload_subject *subject)
+hd_walk *hd_walk_new(struct mapping *const *mappings, size_t mapping_count, const struct mapping *named)
 {
     hd_walk *walk = g_new0(hd_walk, 1);
-    walk->subject = subject;
+    walk->mappings = g_ptr_array_new();
+    for (size_t i = 0; i < mapping_count; i++) {
+        if (strncmp(mappings[i]->source, named->source, strcspn(named->source, "/") + 1) == 0)
+            g_ptr_array_add(walk->mappings, mappings[i]);
+    }
     walk->types = g_array_new(FALSE, TRUE, sizeof(struct type));
     walk->levels[0].is_unique = true;
     return walk;
@@ -47,6 +51,7 @@ void hd_walk_free(hd_walk *walk)
 {
     if (walk == NULL)
         return;
+    g_ptr_array_unref(walk->mappings);
     g_array_unref(walk->types);
     buffer_free(&walk->key);
     buffer_free(&walk->path);
@@ -82,7 +87,8 @@ static bool bind_mapping(hd_walk *walk, const struct mapping *mapping, struct er
         if (type == NULL) {
             error_set(err, ERROR_DATA, "the unload's header lists no segment %s; its root is %s", segment->name,
                       name_format(g_array_index(walk->types, struct type, 0).name, NAME_BYTES).text);
-            return error_set_hint(err, "Check that it is an unload of database %s.", walk->subject->name);
+            return error_set_hint(err, "Check that it is an unload of database %.*s.",
+                                  (int)strcspn(mapping->source, "/"), mapping->source);
         }
         type->segment = segment;
         if (segment == mapping_segment(mapping))
@@ -111,8 +117,8 @@ static bool take_header(hd_walk *walk, struct bytes record, struct error *err)
     g_array_set_size(walk->types, (guint)count);
     for (size_t i = 0; i < count; i++)
         memcpy(g_array_index(walk->types, struct type, i).name, record.data + ENTRIES + i * ENTRY_BYTES, NAME_BYTES);
-    for (size_t i = 0; i < walk->subject->mapping_count; i++) {
-        if (!bind_mapping(walk, subject_mapping(walk->subject, i), err))
+    for (guint i = 0; i < walk->mappings->len; i++) {
+        if (!bind_mapping(walk, walk->mappings->pdata[i], err))
             return false;
     }
     walk->stage = EXPECT_SEGMENTS;

@@ -1,16 +1,18 @@
 /* The records of IMS's HD Reorganization Unload utility (DFSURGU0): a header that lists the segment types, the segments
  * in hierarchical order, and a trailer that counts them. A segment does not carry its ancestors' keys. Pure. */
 #pragma once
-#include "jobs/unload/subject.h"
 #include "schema/dbd.h"
+#include "schema/mapping.h"
 
 typedef struct hd_walk hd_walk;
-hd_walk *hd_walk_new(const struct unload_subject *subject);
+/* For the database of `named`, and those of the mappings that are of it. Borrows them. */
+hd_walk *hd_walk_new(struct mapping *const *mappings, size_t mapping_count, const struct mapping *named);
 void hd_walk_free(hd_walk *walk); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(hd_walk, hd_walk_free)
 
 /* It lasts until the next record is taken. */
 struct hd_segment {
-    struct bytes source; /* absent if the record is no mapped segment */
+    struct bytes source; /* a mapping's; absent if the record is no mapped segment */
     struct bytes data;
     struct bytes key; /* concatenated */
     int32_t root_length;

@@ -1,23 +1,8 @@
 #include "jobs/unload/subject.h"
 
-#include "base/user_input.h"
 #include "capture/capture.h"
 
 #include "schema/mapping_layout.h"
-
-static const struct mapping *find_mapping(const struct apply_settings *settings, const char *name, struct error *err)
-{
-    const char *nearest = settings->mappings[0]->name;
-    for (size_t i = 0; i < settings->mapping_count; i++) {
-        const char *candidate = settings->mappings[i]->name;
-        if (g_ascii_strcasecmp(candidate, name) == 0)
-            return settings->mappings[i];
-        nearest = name_distance(candidate, name) < name_distance(nearest, name) ? candidate : nearest;
-    }
-    error_set(err, ERROR_CONFIG, "the pipeline has no mapping \"%s\"", name);
-    error_set_hint(err, "The nearest is \"%s\".", nearest);
-    return NULL;
-}
 
 static bool shares_unload(const struct unload_subject *subject, const struct mapping *mapping)
 {
@@ -53,12 +38,10 @@ static bool choose_format(struct unload_subject *subject, const char *recfm, str
     return error_set(err, ERROR_CONFIG, "an HD unload has record format V or VB, not %s", recfm);
 }
 
-struct unload_subject *unload_subject_find(const struct apply_settings *settings, const char *mapping,
+struct unload_subject *unload_subject_find(const struct apply_settings *settings, const struct mapping *named,
                                            const char *recfm, enum unload_use use, struct error *err)
 {
-    const struct mapping *named = find_mapping(settings, mapping, err);
-    if (named == NULL)
-        return NULL;
+
     g_autoptr(unload_subject) subject = g_new(struct unload_subject, 1);
     *subject = (struct unload_subject){.settings = settings,
                                        .named = named,
@@ -220,10 +203,10 @@ static bool choose_key(struct unload_subject *subject, const struct unload_optio
                                          : "Set its \"organization\" to esds or rrds.");
 }
 
-struct unload_subject *unload_subject_new(const struct apply_settings *settings, const char *mapping,
+struct unload_subject *unload_subject_new(const struct apply_settings *settings, const struct mapping *named,
                                           const struct unload_options *options, enum unload_use use, struct error *err)
 {
-    g_autoptr(unload_subject) subject = unload_subject_find(settings, mapping, options->recfm, use, err);
+    g_autoptr(unload_subject) subject = unload_subject_find(settings, named, options->recfm, use, err);
     if (subject == NULL)
         return NULL;
     if (subject_is_ims(subject) && (options->keys != NULL || count_address_sources(options) > 0)) {

@@ -37,10 +37,10 @@ typedef struct unload_subject {
 } unload_subject;
 
 /* Asks the queue what the log has shown of the data set's key. Fails with ERROR_CONFIG if the keys cannot be known. */
-struct unload_subject *unload_subject_new(const struct apply_settings *settings, const char *mapping,
+struct unload_subject *unload_subject_new(const struct apply_settings *settings, const struct mapping *named,
                                           const struct unload_options *options, enum unload_use use, struct error *err);
 /* The same without the keys, and so without the queue. */
-struct unload_subject *unload_subject_find(const struct apply_settings *settings, const char *mapping,
+struct unload_subject *unload_subject_find(const struct apply_settings *settings, const struct mapping *named,
                                            const char *recfm, enum unload_use use, struct error *err);
 void unload_subject_free(struct unload_subject *subject); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(unload_subject, unload_subject_free)

@@ -62,7 +62,10 @@ def read_jsonl(path):
 
 
 def write_yaml(path, settings):
-    Path(path).write_text(yaml.safe_dump(json.loads(json.dumps(settings, default=str)), sort_keys=False))
+    """All at once, since a process that was just started may be reading it."""
+    draft = Path(f"{path}.draft")
+    draft.write_text(yaml.safe_dump(json.loads(json.dumps(settings, default=str)), sort_keys=False))
+    draft.replace(path)
     return path
 
 

@@ -179,7 +179,6 @@ def test_diff_runs_beside_capture_and_places_keys_as_it_does(ironwake, backend):
 
 
 def test_a_load_from_before_a_diff_gets_it_again(ironwake, local_backend):
-    """Capture's later messages carry times from before the copy."""
     bank = loaded(ironwake, local_backend, logs=True)
     diff(bank, "a", "b")
     bank.run()

@@ -90,7 +90,7 @@ def test_a_stated_count_finds_a_cut_between_records(bank):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        (["acounts", "old.ps"], 'The nearest is "accounts"'),
+        (["acounts", "old.ps"], 'no mapping "acounts"'),
         (["accounts", "absent.ps"], "No such file"),
         (["accounts", "."], "not a plain file"),
         (["accounts", "old.ps", "--until", "2026-03-02T00:00:00Z"], "--until needs --as-of"),

@@ -105,14 +105,15 @@ def test_invalid_records_and_exceptions_are_said_to_be_so(ironwake, backend):
 
 
 WIDE = (
-    "01 R. 05 ID PIC X(4). 05 BIG PIC S9(25)V9(5) COMP-3. 05 PRICE PIC S9(5)V99 COMP-3. 05 RATE COMP-2. 05 RAW PIC X(2). "
-    "05 BORN PIC 9(8). 05 SEEN PIC X(19). 05 STAMP PIC X(26). 05 CODE-A PIC X(6). 05 ITEM OCCURS 2. 10 ZONE PIC X. "
-    "10 A PIC 9V9"
+    "01 R. 05 ID PIC X(4). 05 BIG PIC S9(25)V9(5) COMP-3. 05 PRICE PIC S9(5)V99 COMP-3. 05 RATE COMP-2. "
+    "05 RAW PIC X(2). 05 BORN PIC 9(8). 05 SEEN PIC X(19). 05 STAMP PIC X(26). 05 CODE-A PIC X(6). "
+    "05 ITEM OCCURS 2. 10 ZONE PIC X. 10 A PIC 9V9"
 )
 WIDE_TABLES = {
     "created": None,
-    "texts": "id text, big text, price text, rate text, raw bytea, born text, seen text, stamp text, code_a text, item text",
-    "others": "id integer, big numeric, price real, rate float8, raw bytea, born timestamptz, seen timestamptz,"
+    "texts": "id text, big text, price text, rate text, raw bytea, born text, seen text, stamp text,"
+    " code_a text, item text",
+    "others": "id integer, big numeric, price float8, rate float8, raw bytea, born timestamptz, seen timestamptz,"
     " stamp timestamp, code_a char(6), item json",
 }
 
@@ -148,8 +149,6 @@ def test_every_column_type_in_any_table_that_can_hold_it(ironwake, request, targ
         record(3, 0, 0, "99991231"),
     ]
     (site.folder / "a.ps").write_bytes(b"".join(records))
-    if table == "others":
-        site.settings["mappings"]["wide"]["columns"] = "ID BIG RATE RAW BORN SEEN STAMP CODE-A ITEM".split()
     site("load", "wide", "a.ps")
     assert "3 match" in site("verify", "wide", "a.ps").stdout
     wrong = {
