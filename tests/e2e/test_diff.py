@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+
 from bank import BLANK, ImsBank, VsamBank, account
 from faults import KILLED, disk_full, killed, phase, phases_run, signalled, work_files
 from logbuilder import text

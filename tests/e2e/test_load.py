@@ -7,6 +7,7 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
+
 from bank import BLANK, ImsBank, VsamBank, account, account_row, charge
 from faults import KILLED, disk_full, killed, phase, phases_run, signalled, work_files
 from logbuilder import blocked, described, text

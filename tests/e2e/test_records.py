@@ -3,6 +3,7 @@
 import struct
 
 import pytest
+
 from bank import BLANK, ROOT_SEGMENT, ImsBank, VsamBank, account, account_key
 from faults import KILLED, disk_full, killed
 from logbuilder import blocked, described, text

@@ -5,6 +5,7 @@ import signal
 from decimal import Decimal
 
 import pytest
+
 from bank import BLANK, ROOT_SEGMENT, ImsBank, VsamBank, account, account_key, charge, charge_key
 from faults import KILLED, disk_full, killed, phase, phases_run, signalled, work_files
 from logbuilder import packed, text
