@@ -1,27 +1,11 @@
+#include "support/local_queue.h"
 #include "support/messages.h"
-#include "support/scratch.h"
 
 #include "capture/difference.h"
 #include "capture/publisher.h"
 #include "capture/recover.h"
 
 enum { PARTITIONS = 3, CHANGES = 1024 };
-
-static struct error err;
-static queue *handle;
-
-static void open_queue(void)
-{
-    handle = queue_open(&(struct queue_settings){QUEUE_LOCAL, (char *)scratch_path("queue.db"), NULL},
-                        (struct queue_use){.writes = true}, &err);
-    assert_ok(handle != NULL, err);
-}
-
-static void close_queue(void)
-{
-    queue_close(handle);
-    scratch_remove();
-}
 
 TestSuite(difference, .init = open_queue, .fini = close_queue);
 

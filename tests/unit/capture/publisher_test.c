@@ -1,26 +1,10 @@
+#include "support/local_queue.h"
 #include "support/messages.h"
-#include "support/scratch.h"
 
 #include "capture/capture.h"
 #include "capture/publisher.h"
 
 enum { PARTITIONS = 3, SCRIPT_LENGTH = 400 };
-
-static struct error err;
-static queue *handle;
-
-static void open_queue(void)
-{
-    handle = queue_open(&(struct queue_settings){QUEUE_LOCAL, (char *)scratch_path("queue.db"), NULL},
-                        (struct queue_use){.writes = true}, &err);
-    assert_ok(handle != NULL, err);
-}
-
-static void close_queue(void)
-{
-    queue_close(handle);
-    scratch_remove();
-}
 
 TestSuite(publisher, .init = open_queue, .fini = close_queue);
 
