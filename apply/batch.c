@@ -253,6 +253,7 @@ static int compare_rows(const void *a, const void *b)
 static void sort_table(batch *rows, struct table_rows *table)
 {
     guint first = rows->sorted->len;
+    bool in_order = true;
     for (guint i = 0; i < table->entries->len; i++) {
         struct entry *entry = entry_at(table, i);
         heed_sweeps(rows, table, entry);
@@ -260,9 +261,11 @@ static void sort_table(batch *rows, struct table_rows *table)
         const uint8_t *cells = rows->arena.data + entry->offset;
         memcpy(leading, cells + CELL_HEADER, MIN(entry->key_size - CELL_HEADER, sizeof leading));
         struct sorted_row row = {{read_be64(leading), read_be64(leading + 8)}, cells, entry};
+        in_order = in_order &&
+                   (i == 0 || compare_rows(&g_array_index(rows->sorted, struct sorted_row, first + i - 1), &row) < 0);
         g_array_append_val(rows->sorted, row);
     }
-    if (table->entries->len > 1)
+    if (!in_order)
         qsort(&g_array_index(rows->sorted, struct sorted_row, first), table->entries->len, sizeof(struct sorted_row),
               compare_rows);
 }

@@ -7,6 +7,7 @@
 
 struct chunk {
     batch *rows;
+    struct plan plan;
     /* For each record and mapping: Avro longs for the mapping and whether it was valid, then the message as Avro bytes.
      */
     struct buffer records;
@@ -93,7 +94,7 @@ static gpointer write_chunk(gpointer data)
     bulk *load = data;
     struct chunk *chunk = load->writing;
     struct target *database = load->target;
-    struct plan plan = batch_plan(chunk->rows, false);
+    struct plan plan = chunk->plan;
     size_t done;
     if (chunk->refused || plan.count == 0 || !database->ops->trial(database, TRIAL_BEGIN, &chunk->err))
         return NULL;
@@ -146,6 +147,7 @@ static bool settle_chunk(bulk *load, struct error *err)
 
 static bool start_chunk(bulk *load, struct error *err)
 {
+    load->filling->plan = batch_plan(load->filling->rows, false);
     if (!settle_chunk(load, err))
         return false;
     struct chunk *full = load->filling;

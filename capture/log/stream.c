@@ -41,6 +41,7 @@ struct log_stream {
     char *path;
     int64_t size;  /* that file was seen to have records up to here */
     bool forgiven; /* a LOSS_STRETCH at the frontier was accepted */
+    bool accepted; /* any loss was, ever */
     struct loss loss;
     int64_t taken;
 };
@@ -380,9 +381,9 @@ static enum stream_step find_head(log_stream *log, struct error *err)
     log_file_close(&log->file);
     if (found != FOUND_LOSS)
         return found == FOUND_ERROR ? STREAM_FAILED : STREAM_WAIT;
-    /* Starting over would forget the waivers, and so meet the same faults for ever. */
-    bool older = log->loss.kind == LOSS_BEHIND && log->files.waived->len == 0 &&
-                 log->loss.entry->first_stck < sequence_earliest(log->order);
+    /* Starting over would forget what was accepted, and so meet the same faults for ever. */
+    bool older =
+        log->loss.kind == LOSS_BEHIND && !log->accepted && log->loss.entry->first_stck < sequence_earliest(log->order);
     return older ? STREAM_OLDER : STREAM_LOSS;
 }
 
@@ -436,6 +437,7 @@ void log_stream_accept(log_stream *log)
         catalog_waive(&log->files, log->loss.entry);
     }
     log->loss.kind = LOSS_NONE;
+    log->accepted = true;
 }
 
 const sequence *log_stream_sequence(const log_stream *log)
@@ -495,9 +497,9 @@ json_t *log_stream_save(const log_stream *log)
     json_t *waived = json_array();
     for (size_t i = 0; i < log->files.waived->len; i++)
         json_array_append_new(waived, json_integer(saved_bits(g_array_index(log->files.waived, uint64_t, i))));
-    return json_pack("{ss* sI sI so sb so so}", "path", log->path, "fingerprint", saved_bits(log->fingerprint), "size",
-                     (json_int_t)log->size, "frontier", log_place_save(&log->frontier), "forgiven", log->forgiven,
-                     "waived", waived, "strands", sequence_save(log->order));
+    return json_pack("{ss* sI sI so sb sb so so}", "path", log->path, "fingerprint", saved_bits(log->fingerprint),
+                     "size", (json_int_t)log->size, "frontier", log_place_save(&log->frontier), "forgiven",
+                     log->forgiven, "accepted", log->accepted, "waived", waived, "strands", sequence_save(log->order));
 }
 
 log_stream *log_stream_new(const struct stream_settings *settings, const json_t *saved)
@@ -511,6 +513,7 @@ log_stream *log_stream_new(const struct stream_settings *settings, const json_t 
     log->size = json_member_integer(saved, "size");
     log->frontier = log_place_restore(json_object_get(saved, "frontier"));
     log->forgiven = saved_flag_at(saved, "forgiven");
+    log->accepted = saved_flag_at(saved, "accepted");
     const json_t *waived = json_object_get(saved, "waived");
     for (size_t i = 0; i < json_array_size(waived); i++) {
         uint64_t fingerprint = (uint64_t)json_integer_value(json_array_get(waived, i));

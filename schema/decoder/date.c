@@ -124,9 +124,14 @@ static bool read_numeric_date(const struct field_reader *reader, struct bytes ra
     uint8_t text[LAYOUT_MAX_DIGITS];
     if (stored.number < 0)
         return false;
-    for (size_t i = reader->date_width; i > 0; i--, stored.number /= 10)
-        text[i - 1] = (uint8_t)('0' + stored.number % 10);
-    return stored.number == 0 && parse_date(reader, (struct bytes){text, reader->date_width}, value);
+    size_t at = reader->date_width;
+    for (; at > 0 && stored.number > UINT64_MAX; stored.number /= 10)
+        text[--at] = (uint8_t)('0' + stored.number % 10);
+    /* Dividing 64 bits is much the quicker. */
+    uint64_t rest = stored.number > UINT64_MAX ? UINT64_MAX : (uint64_t)stored.number;
+    for (; at > 0; rest /= 10)
+        text[--at] = (uint8_t)('0' + rest % 10);
+    return rest == 0 && parse_date(reader, (struct bytes){text, reader->date_width}, value);
 }
 
 struct format_summary {
