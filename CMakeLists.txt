@@ -89,7 +89,7 @@ if(IRONWAKE_TESTS)
   add_test(NAME unit COMMAND unit-tests)
 endif()
 
-# tests/fuzz/NAME.c becomes fuzz-NAME. A test build only compiles it, so that warnings and clang-tidy cover it.
+# tests/fuzz/NAME.c becomes fuzz-NAME. In a test build it only replays the files that it is given.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
 foreach(source ${fuzz_sources})
   get_filename_component(name ${source} NAME_WE)
@@ -97,7 +97,7 @@ foreach(source ${fuzz_sources})
     add_executable(fuzz-${name} ${source})
     target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
   elseif(IRONWAKE_TESTS)
-    add_library(fuzz-${name} OBJECT ${source})
+    add_executable(fuzz-${name} ${source} tests/fuzz/replay/main.c)
   else()
     break()
   endif()
