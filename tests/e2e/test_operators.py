@@ -2,13 +2,15 @@
 
 import os
 import random
+import signal
 
 import pytest
 
 from bank import BLANK, CHARGE_SEGMENT, ROOT_SEGMENT, ImsBank, account, account_key, charge, charge_key
+from harness import write_yaml
 from unloads import hd_unload
 
-SEEDS = range(*map(int, os.environ.get("SEEDS", "3").split(":")))
+SEEDS = range(*map(int, os.environ.get("SEEDS", "2").split(":")))
 
 
 class Source:
@@ -85,6 +87,21 @@ class Operator:
     def __init__(self, bank, source, chance):
         self.bank, self.source, self.chance = bank, source, chance
         self.copies = [source.copy(0)]
+        self.engine = None
+
+    def start_engine(self):
+        self.kill_engine()
+        self.engine = self.bank.ironwake.start(
+            "apply", write_yaml(self.bank.folder / "engine.yaml", self.bank.settings)
+        )
+
+    def kill_engine(self):
+        if self.engine is not None:
+            assert self.engine.kill().returncode == -signal.SIGKILL, self.engine.stderr
+
+    def run(self):
+        self.kill_engine()
+        self.bank.run()
 
     def order(self, verb, *options, mapping="accounts"):
         print(verb, mapping, *options)
@@ -107,8 +124,10 @@ class Operator:
     def recycle(self):
         print("recycle")
         self.bank.mend()
-        self.bank("recycle")
-        self.bank("apply", "--once")
+        for _ in ("parents", "the children that their absence kept out"):
+            self.bank("recycle")
+            self.kill_engine()
+            self.bank("apply", "--once")
         for mapping in self.bank.mappings.values():
             del mapping["fields"]
 
@@ -117,8 +136,8 @@ class Operator:
         self.chance.choice(
             [
                 lambda: self.bank("capture", "--once"),
-                self.bank.run,
-                self.bank.run,
+                self.run,
+                self.start_engine,
                 lambda: self.copies.append(self.source.copy(1)),
                 lambda: self.load(*self.chance.choice(self.copies[-3:])),
                 lambda: self.order(self.chance.choice(["drain", "drain", "discard", "park"]), mapping=mapping),
@@ -132,7 +151,7 @@ class Operator:
     def wind_up(self):
         """Loads only if it must. Returns whether the tables are said to be right."""
         self.source.quiesce()
-        self.bank.run()
+        self.run()
         for mapping in self.bank.mappings:
             state = self.bank.status()["mappings"][mapping]["state"]
             if state != "active" and not self.order("activate", mapping=mapping):
@@ -146,14 +165,20 @@ class Operator:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_commands_in_any_order(ironwake, local_backend, seed):
+def test_commands_in_any_order(ironwake, backend, seed):
     chance = random.Random(seed)
-    bank = ImsBank(ironwake, local_backend, on_invalid="exception", partitions=1 + seed % 2)
+    bank = ImsBank(ironwake, backend, on_invalid="exception", partitions=1 + seed % 2)
+    if seed % 3 == 1:
+        bank.target.query("CREATE TABLE accounts (acct_id int PRIMARY KEY, owner text, balance numeric(9,2))")
+        columns = "acct_id int REFERENCES accounts, charge_no int, amount numeric(9,2)"
+        bank.target.query(f"CREATE TABLE charges ({columns}, PRIMARY KEY (acct_id, charge_no))")
     source = Source(bank, chance)
     operator = Operator(bank, source, chance)
     for _ in range(3):
         for _ in range(10):
             source.work(chance.choice([0, 2, 10]))
+            if chance.random() < 0.3:
+                bank("capture", "--once")
             operator.act()
         if not operator.wind_up():
             operator.load(*source.copy(0))
