@@ -138,6 +138,7 @@ static bool seize_partitions(refill *cutover, struct error *err)
 {
     const struct apply_settings *settings = cutover->request.settings;
     bool exists;
+    g_assert(settings->partitions > 0);
     if (!state_open(cutover->target, true, &exists, err))
         return false;
     for (int i = 0; i < settings->partitions; i++) {

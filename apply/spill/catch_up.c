@@ -130,7 +130,7 @@ static bool take_slice(session *work, int64_t last, int64_t end, struct error *e
     const struct spill *spill = &work->point.tallies[work->catching->leader].spill;
     int64_t enough = spill->applied + SLICE_ENTRIES;
     int64_t unit = -1;
-    for (struct message entry; spill->applied < last;) {
+    for (struct message entry = {0}; spill->applied < last;) {
         if (!peek(work, end, &entry, err))
             return false;
         if (entry.spilled.marker_offset != unit) {
