@@ -341,7 +341,9 @@ static bool find_vsam_key(struct draft *draft, struct error *err)
         return find_named_key(draft, err);
     draft->mapping->identity = IDENTITY_ADDRESS;
     draft->mapping->address_unknown = address == ADDRESS_UNSTATED;
-    add_key_column(draft, (struct column){.name = address == ADDRESS_RRN ? "rrn" : "rba", .type = COLUMN_NUMBER, .precision = ADDRESS_DIGITS});
+    add_key_column(draft, (struct column){.name = address == ADDRESS_RRN ? "rrn" : "rba",
+                                          .type = COLUMN_NUMBER,
+                                          .precision = ADDRESS_DIGITS});
     return true;
 }
 

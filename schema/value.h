@@ -19,7 +19,7 @@ struct column {
     char *name; /* unique in its table and at most 63 bytes */
     enum column_type type;
     int precision, scale; /* COLUMN_NUMBER: every value fits numeric(precision, scale); 0 <= scale <= precision <= 38 */
-    int usual_digits; /* a binary field's picture has these, though its bytes can hold more; otherwise 0 */
+    int usual_digits;     /* a binary field's picture has these, though its bytes can hold more; otherwise 0 */
 };
 
 struct value {

@@ -24,7 +24,7 @@ struct setting {
     const char *fallback; /* the default, or NULL */
     int least, most;      /* SETTING_NUMBER */
     const char *choices;  /* SETTING_CHOICE: between bars */
-    
+
     const struct setting *members;
 };
 

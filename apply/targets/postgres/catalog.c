@@ -148,8 +148,8 @@ static PGresult *create_table(struct postgres_target *postgres, const struct tab
     if (created != NULL)
         return postgres_query(postgres, columns_sql, table->name, err);
     error_add_context(err, "creating table \"%s\"", table->name);
-if (err->kind == ERROR_CONFIG)
-error_set_hint(err, "Give the field another \"name\" under \"fields\", or choose fewer \"columns\".");
+    if (err->kind == ERROR_CONFIG)
+        error_set_hint(err, "Give the field another \"name\" under \"fields\", or choose fewer \"columns\".");
     return NULL;
 }
 

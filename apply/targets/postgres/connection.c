@@ -4,11 +4,11 @@
 #include "apply/targets/sql.h"
 
 /* A batch joins a few thousand keys to a large table, for which only index probes are quick. A lock is waited for in
- * spells, so that a shutdown is noticed, and a frozen engine's transaction does not hold its locks for good. */
+ * spells, so that a shutdown is noticed. A load may read the queue for long inside its transaction. */
 static const char session_settings[] =
     "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_seqscan = off; SET enable_bitmapscan = off;"
     "SET jit = off; SET work_mem = '64MB'; SET statement_timeout = 0; SET lock_timeout = '5s';"
-    "SET idle_in_transaction_session_timeout = '60s'; SET default_transaction_isolation = 'read committed';"
+    "SET idle_in_transaction_session_timeout = 0; SET default_transaction_isolation = 'read committed';"
     "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET extra_float_digits = 3; SET client_min_messages = error";
 
 static enum error_kind kind_of(const char *state)
@@ -94,7 +94,9 @@ static bool postgres_enlist(struct target *base, const char *pipeline, struct er
 {
     g_autoptr(PGresult) result = postgres_query(
         (struct postgres_target *)base, "SELECT pg_advisory_lock_shared(" ENGINE_MARK ", hashtext($1))", pipeline, err);
-    return result != NULL;
+    /* A frozen engine must not hold its locks for good. */
+    return result != NULL &&
+           execute((struct postgres_target *)base, "SET idle_in_transaction_session_timeout = '60s'", err);
 }
 
 /* The server has no timeout for a client that froze in the middle of a pipeline or a COPY. */
