@@ -58,7 +58,7 @@ struct session {
     bool draining;             /* some mapping is, or was at the start */
     struct catch_up *catching; /* may be NULL */
     size_t unspilling;         /* the leader whose spill the change in hand is from, or NO_MAPPING */
-    int64_t durable_entries, caught_up_at, checked_at;
+    int64_t caught_up_at, checked_at;
 };
 
 /* For the assembler. */

@@ -8,7 +8,8 @@
 #include "apply/spill/control.h"
 #include "base/shutdown.h"
 
-#define SLICE_ENTRIES 200000
+/* A slice is one batch. Each may be twice the last, so the target has work at once and batches soon grow large. */
+#define FIRST_SLICE 8192
 /* Under a backlog, the live stream has at least this long between slices. */
 #define LIVE_TURN (200 * MILLISECOND)
 #define TRIM_INTERVAL (10 * SECOND)
@@ -20,6 +21,8 @@ struct catch_up {
     queue_reader *reader;
     struct queue_record record; /* read, but not yet taken, if `holds` */
     bool holds;
+    int64_t slice;
+    int64_t durable, end; /* so many entries are known to be in the topic, before this offset */
     int64_t trimmed_at;
 };
 
@@ -124,19 +127,22 @@ static bool take_entry(session *work, const struct spilled *entry, struct error 
     return delivered;
 }
 
-/* Takes whole units, up to the entry numbered `last`. */
-static bool take_slice(session *work, int64_t last, int64_t end, struct error *err)
+/* Takes whole units. */
+static bool take_slice(session *work, struct error *err)
 {
-    const struct spill *spill = &work->point.tallies[work->catching->leader].spill;
-    int64_t enough = spill->applied + SLICE_ENTRIES;
+    struct catch_up *catching = work->catching;
+    const struct spill *spill = &work->point.tallies[catching->leader].spill;
+    int64_t enough = spill->applied + catching->slice;
     int64_t unit = -1;
-    for (struct message entry = {0}; spill->applied < last;) {
-        if (!peek(work, end, &entry, err))
+    catching->slice = MIN(2 * catching->slice, INT32_MAX);
+    for (struct message entry = {0}; spill->applied < catching->durable;) {
+        if (!peek(work, catching->end, &entry, err))
             return false;
         if (entry.spilled.marker_offset != unit) {
+            bool ends = spill->applied >= enough || session_batch_reaches(work, 4);
             if (unit >= 0 && !session_end_unit(work, err))
                 return false;
-            if (spill->applied >= enough || shutdown_requested())
+            if (ends || shutdown_requested())
                 return true;
             unit = entry.spilled.marker_offset;
             if (!session_begin_unit(work, unit, err))
@@ -158,23 +164,30 @@ static bool trim(session *work, queue *handle, int64_t offset, struct error *err
     return true;
 }
 
+static bool learn_what_is_durable(session *work, queue *handle, struct error *err)
+{
+    struct offsets held = {0};
+    if (!session_finish(work, err) || !open_spill(work, handle, &held, err))
+        return false;
+    work->catching->durable = work->point.tallies[work->catching->leader].spill.written;
+    work->catching->end = held.end;
+    return true;
+}
+
 static bool take_turn(session *work, queue *handle, struct error *err)
 {
     struct catch_up *catching = work->catching;
     const struct spill *spill = &work->point.tallies[catching->leader].spill;
-    struct offsets held = {0};
-    /* This makes every entry durable, and keeps live changes and spilled ones in batches of their own. */
-    if (spill->written != work->durable_entries && !session_finish(work, err))
+    if (spill->applied >= catching->durable && spill->applied < spill->written &&
+        !learn_what_is_durable(work, handle, err))
         return false;
-    work->durable_entries = spill->written;
-    if (!session_commit(work, err) ||
-        (spill->applied < spill->written &&
-         !(open_spill(work, handle, &held, err) && take_slice(work, spill->written, held.end, err))))
+    /* Live changes and spilled ones go in batches of their own. */
+    if (!session_commit(work, err) || !take_slice(work, err))
         return false;
     if (spill->applied < spill->written)
         return session_commit(work, err) && (g_get_monotonic_time() - catching->trimmed_at < TRIM_INTERVAL ||
                                              trim(work, handle, spill->next_offset, err));
-    int64_t end = MAX(held.end, spill->next_offset);
+    int64_t end = MAX(catching->end, spill->next_offset);
     if (can_go_on(work, spill))
         spill_end(&work->point, catching->leader);
     work->submitted_offset = -1;
@@ -197,8 +210,8 @@ bool session_catch_up(session *work, queue *handle, bool starved, struct error *
         work->catching = g_new(struct catch_up, 1);
         *work->catching = (struct catch_up){.leader = (size_t)leader,
                                             .topic = spill_topic_name(work->settings, (size_t)leader),
+                                            .slice = FIRST_SLICE,
                                             .trimmed_at = g_get_monotonic_time()};
-        work->durable_entries = -1;
     }
     if (!starved && g_get_monotonic_time() - work->caught_up_at < LIVE_TURN)
         return true;
