@@ -12,10 +12,24 @@ from workload import CHANGES, ROWS, write_workload
 
 PEER = "kafka-producer-perf-test"
 SAMPLE_MESSAGES = 50_000
-# The guarantees and the codec are capture's. The batches are librdkafka's default size, which Java's default is not.
-PEER_SETTINGS = ["acks=all", "enable.idempotence=true", "compression.type=lz4", "linger.ms=5", "batch.size=1000000"]
+# The guarantees are ours. The batches are librdkafka's default size, which Java's default is not.
+PEER_SETTINGS = ["acks=all", "enable.idempotence=true", "linger.ms=5", "batch.size=1000000"]
 # The peer reads its payloads as lines of text. This keeps each byte one character, and equal bytes equal.
 AS_TEXT = bytes(byte % 95 + 32 for byte in range(256))
+
+
+def count(broker: str, topic: str) -> int:
+    return int(timed("kcat", "-b", broker, "-Q", "-t", f"{topic}:0:-1").stdout.split()[-1])
+
+
+def plain_producer(broker: str, topic: str, messages: int, payloads: Path, *extra_settings: str) -> float:
+    """The seconds for so many messages at the tool's own steady-state rate, which leaves out Java's warm-up."""
+    counts = f"--num-records {2 * messages} --warmup-records {messages}"
+    options = f"--topic {topic} {counts} --throughput -1 --payload-file".split()
+    settings = ["--command-property", f"bootstrap.servers={broker}", *PEER_SETTINGS, *extra_settings]
+    report = timed(SERVICES, "kafka-tool", "ProducerPerformance", *options, payloads, *settings).stdout
+    require(count(broker, topic) == 2 * messages, "the peer lost messages")
+    return messages / float(re.findall(r"steady state records sent, ([\d.]+) records/sec", report)[-1])
 
 
 class Contest:
@@ -29,12 +43,9 @@ class Contest:
         # An untimed first run of each warms the broker. Capture's also gives the peer its messages.
         name = next(self.names)
         self.capture_as(name)
-        self.messages = self.count(f"{name}.cdc")
+        self.messages = count(self.broker, f"{name}.cdc")
         self.mean_size = self.sample(f"{name}.cdc")
         self.produce()
-
-    def count(self, topic: str) -> int:
-        return int(timed("kcat", "-b", self.broker, "-Q", "-t", f"{topic}:0:-1").stdout.split()[-1])
 
     def sample(self, topic: str) -> float:
         """Writes messages from all over the topic as the peer's payloads, and returns their mean size."""
@@ -59,18 +70,13 @@ class Contest:
     def capture(self, changes: int) -> float:
         name = next(self.names)
         seconds = self.capture_as(name)
-        require(self.count(f"{name}.cdc") > changes, "capture published fewer messages than the log has changes")
+        require(
+            count(self.broker, f"{name}.cdc") > changes, "capture published fewer messages than the log has changes"
+        )
         return seconds
 
     def produce(self) -> float:
-        """By the tool's own steady-state rate, which leaves out the start of Java and its warm-up."""
-        topic = next(self.names)
-        counts = f"--num-records {2 * self.messages} --warmup-records {self.messages}"
-        options = f"--topic {topic} {counts} --throughput -1 --payload-file".split()
-        settings = ["--command-property", f"bootstrap.servers={self.broker}", *PEER_SETTINGS]
-        report = timed(SERVICES, "kafka-tool", "ProducerPerformance", *options, self.payloads, *settings).stdout
-        require(self.count(topic) == 2 * self.messages, "the peer lost messages")
-        return self.messages / float(re.findall(r"steady state records sent, ([\d.]+) records/sec", report)[-1])
+        return plain_producer(self.broker, next(self.names), self.messages, self.payloads, "compression.type=lz4")
 
 
 def run(bench: Bench) -> None:

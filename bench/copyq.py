@@ -2,13 +2,14 @@
 
 import hashlib
 import itertools
+import random
 import shlex
 import struct
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from capture import AS_TEXT
+from capture import AS_TEXT, PEER, SAMPLE_MESSAGES, plain_producer
 from harness import IRONWAKE, Bench, require, servers, timed
 from workload import write_workload
 
@@ -31,6 +32,7 @@ OURS, OURS_LZ4, PEER_LZ4 = "ironwake copyq", "ironwake copyq, lz4", "kcat pipe, 
 class Contest:
     def __init__(self, queue: str, pipeline: Path) -> None:
         self.queue = queue
+        self.broker = queue.removeprefix("kafka://")
         self.names = (f"copy{number}" for number in itertools.count())
         self.dump = pipeline.with_name("dump")
         timed(IRONWAKE, "capture", pipeline, "--once", env={"QUEUE": queue})
@@ -39,10 +41,13 @@ class Contest:
         self.mean_size = self.lines.stat().st_size / self.messages - 2
         timed(*self.kcat("source", [*SAFE_WRITING, LZ4]), "-P", "-l", self.lines)
         self.expected = self.digest_of(self.lines)
+        self.payloads = pipeline.with_name("payloads")
+        choose, share = random.Random(1), SAMPLE_MESSAGES / self.messages
+        with self.lines.open("rb") as lines:
+            self.payloads.write_bytes(b"".join(line for line in lines if choose.random() < share))
 
     def kcat(self, topic: str, settings: list[str]) -> list[str]:
-        broker = self.queue.removeprefix("kafka://")
-        return ["kcat", "-q", "-b", broker, "-t", topic, "-K", "\t", *(f"-X{setting}" for setting in settings)]
+        return ["kcat", "-q", "-b", self.broker, "-t", topic, "-K", "\t", *(f"-X{setting}" for setting in settings)]
 
     def write_as_text(self, topic: str) -> int:
         """kcat's pipe carries lines, so capture's messages become text, each with a key. Returns their number."""
@@ -65,6 +70,10 @@ class Contest:
     def pipe(self, reading: list[str], writing: list[str], topic: str) -> list[object]:
         line = f"{shlex.join(self.kcat('source', reading))} -C -e | {shlex.join(self.kcat(topic, writing))} -P"
         return ["bash", "-o", "pipefail", "-c", line]
+
+    def produce(self) -> float:
+        """What the broker takes from a producer that has nothing to read."""
+        return plain_producer(self.broker, next(self.names), self.messages, self.payloads)
 
     def measure(self, command: Callable[[str], list[object]]) -> float:
         """`command` fills the new, empty topic that it is given."""
@@ -98,8 +107,11 @@ def run(bench: Bench) -> None:
             PEER_LZ4: partial(contest.pipe, SAFE_READING, [*SAFE_WRITING, LZ4]),
         }
         contest.measure(contest.copyq)  # warms the broker
-        contenders = {name: partial(contest.measure, command) for name, command in commands.items()}
+        contenders: dict[str, Callable[[], float]] = {
+            **{name: partial(contest.measure, command) for name, command in commands.items()},
+            PEER: contest.produce,
+        }
         rates = bench.compare(contest.messages, "messages", contenders)
-        for peer in peers:
+        for peer in (*peers, PEER):
             bench.ratio(rates, OURS, peer)
         bench.ratio(rates, OURS_LZ4, PEER_LZ4)
