@@ -3,13 +3,13 @@
 #include "apply/lane.h"
 #include "base/avro_binary.h"
 
-#define CHUNK_BYTES ((size_t)8 * 1024 * 1024)
+/* The database idles for some milliseconds between chunks, so they are large. Two are in memory. */
+#define CHUNK_BYTES ((size_t)24 * 1024 * 1024)
 
 struct chunk {
     batch *rows;
     struct plan plan;
-    /* For each record and mapping: Avro longs for the mapping and whether it was valid, then the message as Avro bytes.
-     */
+    /* For each record and mapping, in Avro: the mapping and its validity as longs, then the message as bytes. */
     struct buffer records;
     struct refill_counts *counts;
     bool has_invalid;

@@ -192,6 +192,18 @@ def test_readers_see_the_old_rows_or_the_new_and_the_table_keeps_what_it_has(iro
     assert database.query(catalog) == before
 
 
+def test_a_load_of_several_chunks_diverts_from_each_and_keeps_the_rest(ironwake, backend):
+    bank = VsamBank(ironwake, backend)
+    bank.settings["on_invalid"] = "exception"
+    count, invalid = 800_000, range(7, 800_000, 100_003)
+    file = repro(bank, [(number, BLANK if number in invalid else 1) for number in range(count)])
+    report = bank("load", "accounts", file, "--json").json()
+    assert (report["loaded"], report["diverted"]) == (count - len(invalid), len(invalid))
+    assert bank.target.query("SELECT count(*) AS n, sum(acct_id) AS total FROM accounts") == [
+        {"n": count - len(invalid), "total": sum(range(count)) - sum(invalid)}
+    ]
+
+
 def test_redacted_bytes_reach_no_file_or_message(bank):
     secret = "TOPSECRET"
     bank.mappings["accounts"]["fields"] = {"OWNER": {"redact": True}}
