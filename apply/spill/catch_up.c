@@ -8,7 +8,7 @@
 #include "apply/spill/control.h"
 #include "base/shutdown.h"
 
-/* A slice is one batch. Each may be twice the last, so the target has work at once and batches soon grow large. */
+/* A slice is one batch. Each may be 4 times the last, so the target has work at once and batches soon are large. */
 #define FIRST_SLICE 8192
 /* Under a backlog, the live stream has at least this long between slices. */
 #define LIVE_TURN (200 * MILLISECOND)
@@ -134,7 +134,7 @@ static bool take_slice(session *work, struct error *err)
     const struct spill *spill = &work->point.tallies[catching->leader].spill;
     int64_t enough = spill->applied + catching->slice;
     int64_t unit = -1;
-    catching->slice = MIN(2 * catching->slice, INT32_MAX);
+    catching->slice = MIN(4 * catching->slice, INT32_MAX);
     for (struct message entry = {0}; spill->applied < catching->durable;) {
         if (!peek(work, catching->end, &entry, err))
             return false;
