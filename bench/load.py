@@ -93,7 +93,7 @@ class Contest:
         self.admin.execute(f"DROP DATABASE {database} WITH (FORCE)".encode())
         return seconds
 
-    def show_growth(self, count: int) -> None:
+    def show_growth(self, count: int, peer: Callable[[], float]) -> None:
         def load_and_verify(url: str) -> float:
             for name in ("load", "verify"):
                 done = timed(sys.executable, "-S", "-c", PEAK_MEMORY, *self.command(name, url))
@@ -104,7 +104,8 @@ class Contest:
 
         self.results.clear()
         self.measure(load_and_verify)
-        require(self.results.pop().startswith(f"{count} "), "the table lacks rows")
+        print(f"  {'psql':<7}{count:>12,} records{peer():>8.1f} s")
+        require(len(self.results) == 1 and self.results.pop().startswith(f"{count} "), "the tables differ or lack rows")
 
 
 def run(bench: Bench) -> None:
@@ -126,7 +127,6 @@ def run(bench: Bench) -> None:
         require(len(contest.results) == 1, "the tables differ")
         bench.ratio(rates, OURS, PEER)
         bench.ratio(rates, OURS, UNSAVED)
-        contest.show_growth(count)
-        converted.unlink()
-        write_unload(contest.unload, 10 * count)
-        contest.show_growth(10 * count)
+        contest.show_growth(count, contenders[PEER])
+        write_unload(contest.unload, 10 * count, converted)
+        contest.show_growth(10 * count, contenders[PEER])
