@@ -55,3 +55,18 @@ struct pipeline *stage_load(const struct command *command, int argc, char **argv
                ? pipeline_load(parsed.operands[0], parsed.overrides, err)
                : NULL;
 }
+
+struct pipeline *stage_load_for_capture(const struct command *command, int argc, char **argv, struct error *err)
+{
+    gboolean once = FALSE, accept_gap = FALSE;
+    const GOptionEntry options[] = {OPTION_ONCE(&once),
+                                    {"accept-gap", 0, 0, G_OPTION_ARG_NONE, &accept_gap,
+                                     "Go on past a log that is lost for good; the mappings then need a load", NULL},
+                                    G_OPTION_ENTRY_NULL};
+    struct pipeline *loaded = stage_load(command, argc, argv, options, err);
+    if (loaded != NULL) {
+        loaded->source.accept_gap = accept_gap;
+        loaded->source.following = !once;
+    }
+    return loaded;
+}

@@ -15,13 +15,10 @@ struct apply_settings stage_command(const struct pipeline *loaded);
 /* Parses a command whose first operand is a pipeline file, and loads that. */
 struct pipeline *stage_load(const struct command *command, int argc, char **argv, const GOptionEntry *options,
                             struct error *err);
+/* The same with capture's options, --once and --accept-gap, which it sets in the pipeline's source. */
+struct pipeline *stage_load_for_capture(const struct command *command, int argc, char **argv, struct error *err);
 
 #define OPTION_ONCE(flag)                                                                                              \
     {                                                                                                                  \
         "once", 0, 0, G_OPTION_ARG_NONE, flag, "Do what can be done now, say what is waited for, and exit", NULL       \
-    }
-#define OPTION_ACCEPT_GAP(flag)                                                                                        \
-    {                                                                                                                  \
-        "accept-gap", 0, 0, G_OPTION_ARG_NONE, flag,                                                                   \
-            "Go on past a log that is lost for good; the mappings then need a load", NULL                              \
     }

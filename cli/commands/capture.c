@@ -3,15 +3,11 @@
 
 static bool run(const struct command *command, int argc, char **argv, struct error *err)
 {
-    gboolean once = FALSE, accept_gap = FALSE;
-    const GOptionEntry options[] = {OPTION_ONCE(&once), OPTION_ACCEPT_GAP(&accept_gap), G_OPTION_ENTRY_NULL};
     shutdown_on_signals();
-    g_autoptr(pipeline) loaded = stage_load(command, argc, argv, options, err);
+    g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, err);
     if (loaded == NULL)
         return false;
-    loaded->source.accept_gap = accept_gap;
-    loaded->source.following = !once;
-    struct capture_settings settings = stage_capture(loaded, once);
+    struct capture_settings settings = stage_capture(loaded, !loaded->source.following);
     return capture_run(&settings, err);
 }
 

@@ -43,15 +43,11 @@ static bool run_both(const struct pipeline *loaded, bool once, struct error *err
 
 static bool run(const struct command *command, int argc, char **argv, struct error *err)
 {
-    gboolean once = FALSE, accept_gap = FALSE;
-    const GOptionEntry options[] = {OPTION_ONCE(&once), OPTION_ACCEPT_GAP(&accept_gap), G_OPTION_ENTRY_NULL};
     shutdown_on_signals();
-    g_autoptr(pipeline) loaded = stage_load(command, argc, argv, options, err);
+    g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, err);
     if (loaded == NULL)
         return false;
-    loaded->source.accept_gap = accept_gap;
-    loaded->source.following = !once;
-    return run_both(loaded, once, err);
+    return run_both(loaded, !loaded->source.following, err);
 }
 
 const struct command run_command = {
