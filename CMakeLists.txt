@@ -38,6 +38,8 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(PQ REQUIRED IMPORTED_TARGET libpq>=14)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(LUA REQUIRED IMPORTED_TARGET lua5.4)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd)
 # avro-c's pkg-config file is broken in Debian.
 find_library(AVRO_LIBRARY avro REQUIRED)
 
@@ -58,13 +60,13 @@ function(add_folder name)
 endfunction()
 
 add_folder(base PkgConfig::GLIB PkgConfig::JANSSON PkgConfig::XXHASH Threads::Threads m)
-add_folder(schema base PkgConfig::LUA ${AVRO_LIBRARY})
+add_folder(schema base PkgConfig::CURL PkgConfig::LUA ${AVRO_LIBRARY})
 add_folder(queue base PkgConfig::RDKAFKA PkgConfig::SQLITE)
 add_folder(capture base schema queue)
 add_folder(apply base schema queue PkgConfig::PQ PkgConfig::SQLITE)
 add_folder(jobs capture apply)
 add_folder(simulate base schema)
-add_folder(cli capture apply jobs simulate PkgConfig::YAML)
+add_folder(cli capture apply jobs simulate PkgConfig::MICROHTTPD PkgConfig::YAML)
 
 # Linking every object makes a name that two folders define an error; otherwise one would silently stand for both.
 add_executable(ironwake cli/main.c ${all_objects})
