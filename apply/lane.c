@@ -223,7 +223,7 @@ static bool read_old_side(struct lane *lane, const struct lane_input *input, str
     const struct change *change = &input->message->change;
     if (change->operation != OPERATION_INSERT)
         sides->was = decode_old_key(lane, change, change->before, err);
-    if (sides->was == DECODE_ROW && !sides->unsure && lane->mapping->compare_before)
+    if (sides->was == DECODE_ROW && (lane->gives_before || (!sides->unsure && lane->mapping->compare_before)))
         sides->expected = expected_row(lane, change);
     if (sides->was != DECODE_INVALID)
         return true;
@@ -325,6 +325,7 @@ static bool translate_history(struct lane *lane, const struct lane_input *input,
 bool lane_translate(struct lane *lane, const struct lane_input *input, struct effect *effect, struct error *err)
 {
     effect->row_count = 0;
+    effect->version = lane->mapping;
     effect->mended = 0;
     mapping_decoder_set_variable(lane->decoder, input->message->change.variable);
     bool valid = lane->mapping->identity == IDENTITY_NONE ? translate_history(lane, input, effect, err)
@@ -339,6 +340,7 @@ bool lane_translate_sweep(struct lane *lane, size_t level, const struct lane_inp
 {
     size_t key_count = lane->mapping->levels[level].key_columns;
     effect->row_count = 0;
+    effect->version = lane->mapping;
     if (lane->keeps_records) {
         struct source_record ancestor = record_of(&input->message->change, (struct bytes){0});
         put_record_cells(lane, &ancestor, level + 1, &lane->old_cells);

@@ -12,6 +12,7 @@ struct lane {
     const struct mapping *mapping;
     struct table table;
     bool keeps_records; /* byte for byte, for a records: target */
+    bool gives_before;  /* set it to have `expected` in each row that is replaced or deleted, where it can be told */
                         /* Private: */
     mapping_decoder *decoder;
     struct column *columns;
@@ -35,6 +36,7 @@ struct effect {
     size_t row_count;
     enum count counts_as;
     int64_t mended;
+    const struct mapping *version; /* whose columns the rows have */
 };
 
 /* Where a change stands in its partition's commit order. */

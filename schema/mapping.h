@@ -42,10 +42,26 @@ struct mapping {
     size_t level_count;
     bool logs_cascades; /* the log has each of its segments that goes with a deleted ancestor */
 
+    /* Each version of the layout is a mapping of its own, and a pipeline lists the first. A version's `columns` are
+     * the table as of that version: the earlier columns stay in their places, null where the field is gone and widened
+     * where it grew, and new ones follow. Only an unsafe change starts the table afresh. */
+    struct mapping **versions; /* all of them, oldest first; the same list in each */
+    size_t version_count, version;
+    int64_t from; /* the log time from which it is in force; INT64_MIN for the first */
+
     struct mapping_plan *plan; /* private to schema/ */
 };
 
-void mapping_free(struct mapping *mapping); /* accepts NULL */
+void mapping_free(struct mapping *mapping); /* a first version, with the others; accepts NULL */
+
+/* The version in force at a log time, which for a change is its `position.time`. */
+static inline const struct mapping *mapping_at(const struct mapping *mapping, int64_t time)
+{
+    size_t version = mapping->version_count - 1;
+    while (mapping->versions[version]->from > time)
+        version--;
+    return mapping->versions[version];
+}
 
 /* The index of the mapping with this name, in any letter case; with no name, of the only one. Fails with ERROR_CONFIG.
  */

@@ -20,6 +20,9 @@ static void draft_start(struct draft *draft, const struct mapping_spec *spec)
     mapping->on_conflict = spec->on_conflict;
     mapping->compare_before = spec->compare_before;
     mapping->is_blocked = spec->is_blocked;
+    mapping->versions = g_memdup2(&mapping, sizeof(struct mapping *));
+    mapping->version_count = 1;
+    mapping->from = INT64_MIN;
     mapping->plan = g_new0(struct mapping_plan, 1);
     mapping->plan->database = spec->database != NULL ? dbd_share(spec->database) : NULL;
     mapping->plan->segment = spec->segment;
@@ -294,6 +297,7 @@ void mapping_free(struct mapping *mapping)
         g_free(mapping->levels[i].source);
     for (size_t i = 0; i < mapping->column_count; i++)
         g_free(mapping->columns[i].name);
+    g_free(mapping->versions);
     g_free(mapping->levels);
     g_free(mapping->key);
     g_free(mapping->columns);
