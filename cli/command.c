@@ -32,7 +32,9 @@ bool command_parse(const struct command *command, int argc, char **argv, const G
         error_set(err, ERROR_CONFIG, "too %s arguments; usage: %s %s", parsed->operand_count < least ? "few" : "many",
                   program, command->operands);
     } else {
-        error_set(err, ERROR_CONFIG, "%s", failure->message);
+        /* A misspelt option is quoted with its value, which may be a password. */
+        size_t shown = failure->code == G_OPTION_ERROR_UNKNOWN_OPTION ? strcspn(failure->message, "=") : INT_MAX;
+        error_set(err, ERROR_CONFIG, "%.*s", (int)shown, failure->message);
     }
     return error_set_hint(err, "Run \"%s --help\" for options and examples.", program);
 }

@@ -2,9 +2,11 @@
 #include "cli/pipeline.h"
 
 #include "base/user_input.h"
+#include "cli/pipeline/certificates.h"
 #include "cli/pipeline/jobs.h"
 #include "cli/pipeline/mappings.h"
 #include "cli/pipeline/settings.h"
+#include "cli/pipeline/variables.h"
 
 enum { MAX_FILE_BYTES = 4 << 20, LONGEST_NAME = 128 };
 
@@ -160,7 +162,11 @@ static struct node *read_tree(const char *path, struct bytes text, char *const *
         if (!settings_override(root, *overrides, err))
             return NULL;
     }
-    return node_expand_variables(root, err) && settings_check(root, err) ? g_steal_pointer(&root) : NULL;
+    g_autofree char *folder = g_path_get_dirname(path);
+    if (!variables_expand(root, folder, err) || !settings_check(root, err))
+        return NULL;
+    certificates_locate(root, folder);
+    return g_steal_pointer(&root);
 }
 
 struct pipeline *pipeline_load(const char *path, char *const *overrides, struct error *err)

@@ -53,11 +53,7 @@ static bool parse_options(const struct command *command, int argc, char **argv, 
         {"json", 0, 0, flag, &given->as_json, "Print the count as JSON", NULL},
         G_OPTION_ENTRY_NULL,
     };
-    if (command_parse(command, argc, argv, options, 2, 2, parsed, err))
-        return true;
-    /* A misspelt option is quoted with its value, which may be a password. */
-    err->cause[strcspn(err->cause, "=")] = '\0';
-    return false;
+    return command_parse(command, argc, argv, options, 2, 2, parsed, err);
 }
 
 /* Leaves `*number` alone if there is no text. */

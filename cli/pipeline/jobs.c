@@ -2,6 +2,7 @@
 
 #include "cli/pipeline/mappings.h"
 #include "cli/pipeline/settings.h"
+#include "cli/pipeline/variables.h"
 
 /* The setting's path, or by default the pipeline's name with `suffix`. */
 static char *read_path(const struct pipeline *loaded, const char *setting, const char *suffix)
@@ -16,7 +17,7 @@ static char *read_home(const struct pipeline *loaded, struct bytes text)
     g_autoptr(node) root = node_parse_yaml(loaded->path, false, text.data, text.length, &ignored);
     struct node *section = node_member(root, "jobs");
     struct node *folder = section != NULL && section->kind == NODE_MAP ? node_member(section, "work_dir") : NULL;
-    bool is_given = folder != NULL && node_expand_variables(folder, &ignored);
+    bool is_given = folder != NULL && variables_expand(folder, loaded->source.folder, &ignored);
     return read_path(loaded, is_given ? folder->text : NULL, ".jobs");
 }
 

@@ -39,6 +39,3 @@ bool node_fail(const struct node *at, struct error *err, const char *format, ...
 
 /* Reads one YAML document. `name` is for messages; with `numbered`, places have line numbers. */
 struct node *node_parse_yaml(const char *name, bool numbered, const uint8_t *text, size_t length, struct error *err);
-
-/* Replaces ${NAME} and ${NAME:-default} in every value. What a variable holds is never read as YAML. */
-bool node_expand_variables(struct node *tree, struct error *err);

@@ -123,10 +123,24 @@ static void postgres_close(struct target *base)
     g_free(postgres);
 }
 
+/* libpq ends a password at its first @ or /, and would name the rest as a host, a port or a database. */
+static bool splits_password(const char *url)
+{
+    return g_regex_match_simple("^postgresql://[^@/]*[@/][^?]*@", url, G_REGEX_RAW, 0);
+}
+
+/* libpq gives a failed connection no SQLSTATE. Trying these again cannot help, and may lock the account. */
+static bool is_refusal(const char *reason)
+{
+    return g_regex_match_simple("authentication failed|no password supplied|pg_hba\\.conf|not permitted to log in|"
+                                "certificate|private key|alert unknown ca|does not support SSL",
+                                reason, G_REGEX_RAW, 0);
+}
+
 static bool connect_to(struct postgres_target *postgres, const char *url, struct error *err)
 {
     /* libpq's own complaint would quote the URL, password and all. */
-    PQconninfoOption *parsed = PQconninfoParse(url, NULL);
+    PQconninfoOption *parsed = splits_password(url) ? NULL : PQconninfoParse(url, NULL);
     if (parsed == NULL) {
         error_set(err, ERROR_CONFIG, "\"target:\" is not a PostgreSQL URL that libpq can read");
         return error_set_hint(err, "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %%XX for any of @ : / ? "
@@ -142,8 +156,10 @@ static bool connect_to(struct postgres_target *postgres, const char *url, struct
     if (PQstatus(postgres->connection) == CONNECTION_OK)
         return true;
     g_autofree char *reason = connection_error(postgres->connection);
-    error_set(err, ERROR_OUTAGE, "could not connect to PostgreSQL: %s", reason);
-    return error_set_hint(err, "Check that the server is up, and the \"target:\" setting.");
+    bool refused = is_refusal(reason);
+    error_set(err, refused ? ERROR_FAILED : ERROR_OUTAGE, "could not connect to PostgreSQL: %s", reason);
+    return error_set_hint(err, refused ? "Check the user, the password and the certificates in \"target:\"."
+                                       : "Check that the server is up, and the \"target:\" setting.");
 }
 
 static void clear_array(gpointer array)
