@@ -3,6 +3,7 @@
 
 #include "base/user_input.h"
 #include "cli/pipeline/certificates.h"
+#include "cli/pipeline/events.h"
 #include "cli/pipeline/jobs.h"
 #include "cli/pipeline/mappings.h"
 #include "cli/pipeline/settings.h"
@@ -189,8 +190,8 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
     loaded->exception_limits = (struct exception_limits){setting_number(root, "max_open_exceptions"),
                                                          setting_number(root, "max_exception_percent")};
     bool read = read_name(loaded, root, err) && read_queue(loaded, root, err) && read_source(loaded, root, err) &&
-                read_target(loaded, root, err) && pipeline_read_jobs(loaded, root, text, err) &&
-                pipeline_read_mappings(loaded, root, err);
+                read_target(loaded, root, err) && pipeline_read_events(loaded, root, err) &&
+                pipeline_read_jobs(loaded, root, text, err) && pipeline_read_mappings(loaded, root, err);
     return read ? g_steal_pointer(&loaded) : NULL;
 }
 
@@ -217,6 +218,7 @@ void pipeline_free(struct pipeline *loaded)
         mapping_free(loaded->mappings[i]);
     g_free(loaded->mappings);
     pipeline_free_jobs(loaded);
+    registry_free(loaded->target.events.registry);
     g_free(loaded->target.address);
     g_strfreev(loaded->source.retired);
     g_free(loaded->source.feed);

@@ -51,6 +51,19 @@ static const struct setting mapping_members[] = {
     {0},
 };
 
+static const struct setting events_members[] = {
+    {.name = "format", .type = SETTING_CHOICE, .choices = "avro|json|plain-json"},
+    {.name = "registry", .type = SETTING_TEXT},
+    {.name = "user", .type = SETTING_TEXT},
+    {.name = "password", .type = SETTING_TEXT},
+    {.name = "token", .type = SETTING_TEXT},
+    {.name = "ca", .type = SETTING_TEXT},
+    {.name = "client_certificate", .type = SETTING_TEXT},
+    {.name = "client_key", .type = SETTING_TEXT},
+    {.name = "client_key_password", .type = SETTING_TEXT},
+    {0},
+};
+
 static const struct setting jobs_members[] = {
     {.name = "work_dir", .type = SETTING_TEXT},
     {.name = "memory", .type = SETTING_TEXT, .fallback = "64MiB"},
@@ -76,7 +89,7 @@ const struct setting pipeline_settings[] = {
     {.name = "partitions", .type = SETTING_NUMBER, .fallback = "1", .least = 1, .most = 1024},
     {.name = "source", .type = SETTING_SECTION, .members = source_members, .is_required = true},
     {.name = "target", .type = SETTING_TEXT, .is_required = true},
-    {.name = "events", .type = SETTING_PLANNED},
+    {.name = "events", .type = SETTING_SECTION, .members = events_members},
     {.name = "codepage", .type = SETTING_TEXT},
     {.name = "on_invalid", .type = SETTING_CHOICE, .choices = "stop|exception", .fallback = "stop"},
     {.name = "on_conflict", .type = SETTING_CHOICE, .choices = "stop|upsert|adaptive|exception", .fallback = "stop"},

@@ -2,7 +2,7 @@
  * Encoding does no I/O and cannot fail. Once it is registered an encoder never changes, so threads may share it. */
 #pragma once
 #include "schema/events/settings.h"
-#include "schema/value.h"
+#include "schema/mapping.h"
 
 /* What is the same in all events of one mapping under one layout version. */
 struct event_shape {
@@ -12,6 +12,8 @@ struct event_shape {
     size_t column_count;
     const size_t *key; /* indexes into `columns`, whose values are never null */
     size_t key_count;  /* 0 if nothing tells rows apart: the messages then have no key */
+    /* The layout version, if there may be several. The Avro schema then also reads what the earlier ones wrote. */
+    const struct mapping *version;
 };
 
 enum event_op { EVENT_CREATE = 'c', EVENT_UPDATE = 'u', EVENT_DELETE = 'd', EVENT_READ = 'r', EVENT_TRUNCATE = 't' };
@@ -45,7 +47,7 @@ struct event {
 
 typedef struct event_encoder event_encoder;
 
-/* Borrows the shape's `columns` and `key`, and the settings' registry. Fails with ERROR_CONFIG. */
+/* Borrows the settings' registry, and nothing of the shape. Fails with ERROR_CONFIG. */
 event_encoder *event_encoder_new(const struct event_settings *settings, const struct event_shape *shape,
                                  struct error *err);
 void event_encoder_free(event_encoder *encoder); /* accepts NULL */

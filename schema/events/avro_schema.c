@@ -1,0 +1,147 @@
+/* The Avro schemas of a mapping's events.
+ *
+ * Columns are only ever appended, as nullable, and most widening leaves Avro's type as it was. But Avro cannot promote
+ * a long to a decimal, and registries do not see a change of scale, though a reader with a fixed schema would then
+ * misplace the point. So such a column becomes a union: its new type first, and then those that it has had. */
+#include <avro.h>
+
+#include "schema/avro_value.h"
+#include "schema/events/records.h"
+#include "schema/row_writer.h"
+
+/* Of a type that is spelled as a name or as an object. */
+static const char *base_type(const json_t *type)
+{
+    return json_is_string(type) ? json_string_value(type) : json_member_text(type, "type");
+}
+
+/* What a union may hold only one of. */
+static const char *branch_name(const json_t *type)
+{
+    return g_str_equal(base_type(type), "fixed") ? json_member_text(type, "name") : base_type(type);
+}
+
+static json_t *column_type(const struct column *column)
+{
+    /* Connect's converter names decimals and dates by their logicalType, and fails on a second name. */
+    if (column->type == COLUMN_JSON)
+        return json_pack("{ss ss}", "type", "string", "connect.name", event_logical_name(column));
+    json_t *type = avro_column_type(column);
+    if (column->type == COLUMN_TIMESTAMP)
+        json_object_set_new(type, "connect.name", json_string(event_logical_name(column)));
+    return type;
+}
+
+/* Puts the column's type first. A union has one `bytes`, so each further scale is a `fixed` with a name of its own. */
+static void add_branch(json_t *branches, const struct column *column, const char *name)
+{
+    json_t *type = column_type(column), *branch;
+    size_t i;
+    json_array_foreach (branches, i, branch) {
+        if (avro_is_decimal(column) && g_str_equal(base_type(branch), "bytes") &&
+            !json_equal(json_object_get(branch, "scale"), json_object_get(type, "scale")))
+            json_object_update_new(type, json_pack("{ss so si}", "type", "fixed", "name",
+                                                   json_sprintf("%s_scale_%d", name, column->scale), "size",
+                                                   (int)DECIMAL_SIZE));
+    }
+    json_array_foreach (branches, i, branch) {
+        if (g_str_equal(branch_name(branch), branch_name(type)))
+            json_array_remove(branches, i);
+    }
+    json_array_insert_new(branches, 0, type);
+}
+
+/* Takes `branches`. */
+static json_t *field_schema(const char *name, json_t *branches, bool is_required)
+{
+    if (!is_required) {
+        json_array_insert_new(branches, 0, json_string("null"));
+        return json_pack("{ss so sn}", "name", name, "type", branches, "default");
+    }
+    g_autoptr(json_t) owned = branches;
+    return json_pack("{ss sO}", "name", name, "type", json_array_size(owned) > 1 ? owned : json_array_get(owned, 0));
+}
+
+static json_t *column_schema(struct event_field *field, const char *name, const struct mapping *version)
+{
+    json_t *branches = json_array();
+    for (size_t i = 0; version != NULL && i < version->version; i++) {
+        const struct column *earlier = event_column_in(version->versions[i], field->column.name);
+        if (earlier != NULL)
+            add_branch(branches, earlier, name);
+    }
+    add_branch(branches, &field->column, name);
+    field->is_fixed = g_str_equal(base_type(json_array_get(branches, 0)), "fixed");
+    field->in_union = !field->is_required || json_array_size(branches) > 1;
+    return field_schema(name, branches, field->is_required);
+}
+
+/* Each column's name in Avro, under its own. */
+static json_t *legal_names(const struct event_record *row)
+{
+    g_autofree struct column *columns = g_new(struct column, row->count);
+    for (size_t i = 0; i < row->count; i++)
+        columns[i] = row->fields[i].column;
+    g_autoptr(json_t) flat = avro_row_schema("row", columns, row->count);
+    json_t *names = json_object();
+    for (size_t i = 0; i < row->count; i++)
+        json_object_set(names, columns[i].name,
+                        json_object_get(json_array_get(json_object_get(flat, "fields"), i), "name"));
+    return names;
+}
+
+/* `names` and `version` are for a mapping's columns, and otherwise NULL. */
+static json_t *add_fields(json_t *fields, struct event_record *record, const json_t *names,
+                          const struct mapping *version)
+{
+    for (struct event_field *field = record->fields; field < record->fields + record->count; field++) {
+        const char *name = names != NULL ? json_member_text(names, field->column.name) : field->column.name;
+        json_array_append_new(fields, column_schema(field, name, version));
+    }
+    return fields;
+}
+
+/* Connect's converter takes a struct's name from `connect.name`. */
+static json_t *record_schema(const char *prefix, const char *suffix, json_t *fields)
+{
+    g_autofree char *full = g_strconcat(prefix, suffix, NULL);
+    const char *dot = strrchr(full, '.');
+    return json_pack("{ss ss ss% so ss}", "type", "record", "name", dot + 1, "namespace", full, (size_t)(dot - full),
+                     "fields", fields, "connect.name", full);
+}
+
+static json_t *envelope_schema(struct event_records *records, const json_t *names, const struct mapping *version)
+{
+    json_t *row = record_schema(records->namespace, ".Value", add_fields(json_array(), &records->row, names, version));
+    json_t *source = record_schema(SOURCE_SCHEMA_NAME, "", add_fields(json_array(), &records->source, NULL, NULL));
+    json_t *block =
+        record_schema(TRANSACTION_SCHEMA_NAME, "", add_fields(json_array(), &records->transaction, NULL, NULL));
+    json_t *fields = json_pack("[oooo]", field_schema("before", json_pack("[o]", row), false),
+                               field_schema("after", json_pack("[s]", "Value"), false),
+                               field_schema("source", json_pack("[o]", source), true),
+                               field_schema("transaction", json_pack("[o]", block), false));
+    return record_schema(records->namespace, ".Envelope", add_fields(fields, &records->tail, NULL, NULL));
+}
+
+/* Takes `schema`. avro-c only checks it, since what it prints has lost the logical types. */
+static bool to_checked_text(json_t *schema, char **text, struct error *err)
+{
+    *text = json_to_text(schema);
+    json_decref(schema);
+    avro_schema_t parsed = NULL;
+    if (avro_schema_from_json_length(*text, strlen(*text), &parsed) != 0)
+        return error_set(err, ERROR_CONFIG, "cannot describe the events in Avro: %s", avro_strerror());
+    avro_schema_decref(parsed);
+    return true;
+}
+
+bool event_avro_schemas(struct event_records *records, const struct mapping *version, struct event_schemas *schemas,
+                        struct error *err)
+{
+    g_autoptr(json_t) names = legal_names(&records->row);
+    return to_checked_text(envelope_schema(records, names, version), &schemas->value, err) &&
+           (records->key.count == 0 ||
+            to_checked_text(
+                record_schema(records->namespace, ".Key", add_fields(json_array(), &records->key, names, version)),
+                &schemas->key, err));
+}
