@@ -13,6 +13,25 @@ struct exception_limits {
     int percent; /* of a mapping's recent changes */
 };
 
+enum engine_phase {
+    ENGINE_ABSENT,   /* this process does not run the partition: another replica does, or the engine has ended */
+    ENGINE_STARTING, /* is connecting, or waits for the partition's lock */
+    ENGINE_APPLYING,
+    ENGINE_WAITING, /* out an outage of the target */
+};
+
+/* Of one partition, in this process. Starts as zeros, is written by its engine, and may be read by any thread. */
+struct engine_progress {
+    _Atomic enum engine_phase phase;
+    _Atomic int64_t alive_at;  /* when the engine last went round its loop, on the monotonic clock */
+    _Atomic int64_t applied;   /* changes, by this process */
+    _Atomic int64_t committed; /* the checkpoint's offset */
+    _Atomic int64_t backlog;   /* messages */
+    _Atomic int64_t open_units;
+    atomic_bool has_committed; /* `committed` is known */
+    atomic_bool has_caught_up; /* with the topic, at some time since it took the partition */
+};
+
 struct apply_settings {
     const char *pipeline;
     struct mapping *const *mappings;
@@ -25,17 +44,19 @@ struct apply_settings {
     struct exception_limits limits;
     /* Once this is set, apply what the topic then holds, and return. NULL: follow the topic. */
     const atomic_bool *finish;
-    int64_t patience; /* with an outage */
-    bool stands_in;   /* for the partition's engine, without replacing it, and only for as long as that is silent */
+    /* Once this is set, the engines stop as at a shutdown, and the rest of the process goes on. May be NULL. */
+    const atomic_bool *stop;
+    struct engine_progress *progress; /* one for each partition; may be NULL */
+    int64_t patience;                 /* with an outage */
+    bool stands_in; /* for the partition's engine, without replacing it, and only for as long as that is silent */
 };
 
 /* Returns true on a shutdown too. Whatever happens, the next run goes on from the target's checkpoint. */
 bool apply_run(const struct apply_settings *settings, struct error *err);
 
-/* Tries the connection to the target and the fit of those tables that exist, and creates nothing.
- * `missing` has a place for each mapping, or is NULL. */
+/* Tries the connection to the target and the fit of those tables that exist, and creates nothing. */
 bool apply_check(const struct target_settings *settings, struct mapping *const *mappings, size_t mapping_count,
-                 bool *missing, struct error *err);
+                 struct error *err);
 
 /* An object for `status`, from the target's checkpoints and the topic's ends. The caller owns it. */
 json_t *apply_report(const struct apply_settings *settings, queue *handle, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "apply/lost_tables.h"
 #include "apply/session.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -17,34 +18,44 @@ struct engine {
     const struct apply_settings *settings;
     struct engine_progress *progress;
     queue *queue;
-    const bool *missing; /* until a checkpoint has taken note */
     struct state_owner owner;
     char *writer; /* the text of `owner.writer` */
     struct search search;
     struct outage outage;
-    int64_t end;            /* the offset to stop at */
-    int64_t applied_before; /* by earlier runs; -1 until known */
-    int64_t shown_offset, shown_at, commits_read_at;
+    int64_t end; /* the offset to stop at */
+    bool reached_target, began;
+    int64_t applied_before; /* what the checkpoint counts that is not this process's work */
+    int64_t shown_at, commits_read_at;
+
+    /* Of one attempt. All are dropped together. */
+    struct target *target;
+    session *work;
+    queue_reader *reader;
+    bool starved;
 };
 
-static void show_progress(struct engine *engine, session *work, queue_reader *reader)
+static int64_t count_applied(const struct checkpoint *point)
 {
-    const struct checkpoint *point = session_checkpoint(work);
     int64_t applied = 0;
     for (size_t i = 0; i < point->mapping_count; i++)
         applied += tally_applied(&point->tallies[i]);
-    if (engine->applied_before < 0)
-        engine->applied_before = applied;
-    int64_t committed = session_committed_offset(work);
-    engine->progress->applied = applied - engine->applied_before;
-    engine->progress->backlog = queue_reader_backlog(reader).end - committed;
-    engine->progress->open_units = (int64_t)session_open_units(work);
-    engine->shown_at = g_get_monotonic_time();
-    if (session_has_proved_well(work))
-        outage_end(&engine->outage);
-    if (committed != engine->shown_offset)
+    return applied;
+}
+
+static void show_progress(struct engine *engine)
+{
+    struct engine_progress *progress = engine->progress;
+    progress->applied = count_applied(session_checkpoint(engine->work)) - engine->applied_before;
+    int64_t committed = session_committed_offset(engine->work);
+    if (!progress->has_committed || committed != progress->committed)
         queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
-    engine->shown_offset = committed;
+    progress->committed = committed;
+    progress->has_committed = true;
+    progress->backlog = queue_reader_backlog(engine->reader).end - progress->committed;
+    progress->open_units = (int64_t)session_open_units(engine->work);
+    engine->shown_at = g_get_monotonic_time();
+    if (session_has_proved_well(engine->work))
+        outage_end(&engine->outage);
 }
 
 static bool learn_end(struct engine *engine, struct error *err)
@@ -58,12 +69,12 @@ static bool learn_end(struct engine *engine, struct error *err)
     return true;
 }
 
-static enum queue_step next_record(struct engine *engine, session *work, queue_reader *reader, bool starved,
-                                   struct queue_record *record, struct error *err)
+static enum queue_step next_record(struct engine *engine, bool waits, struct queue_record *record, struct error *err)
 {
-    if (!starved)
+    queue_reader *reader = engine->reader;
+    if (!engine->starved || !waits)
         return queue_read(reader, 0, record, err);
-    if (session_is_busy(work) || session_is_catching_up(work))
+    if (session_is_busy(engine->work) || session_is_catching_up(engine->work))
         return queue_read(reader, MILLISECOND, record, err);
     if (engine->end != NO_END)
         return queue_read_until(reader, engine->end, record, err);
@@ -80,12 +91,16 @@ static bool keep_what_was_read(session *work, struct error *err)
 }
 
 /* What is done between messages. */
-static bool tend(struct engine *engine, session *work, queue_reader *reader, bool starved, struct error *err)
+static bool tend(struct engine *engine, struct error *err)
 {
+    session *work = engine->work;
     int64_t now = g_get_monotonic_time();
-    bool caught_up = starved && queue_reader_backlog(reader).first == queue_reader_backlog(reader).end;
+    struct offsets backlog = queue_reader_backlog(engine->reader);
+    bool caught_up = engine->starved && backlog.first == backlog.end;
+    if (caught_up)
+        engine->progress->has_caught_up = true;
     if (now - engine->shown_at >= SHOW_INTERVAL)
-        show_progress(engine, work, reader);
+        show_progress(engine);
     if (caught_up && now - engine->commits_read_at >= COMMITS_INTERVAL) {
         engine->commits_read_at = now;
         if (!session_read_commits(work, engine->queue, err))
@@ -110,28 +125,26 @@ static bool finish(const struct engine *engine, session *work, struct error *err
     return session_finish(work, err);
 }
 
-static bool drain(struct engine *engine, session *work, queue_reader *reader, struct error *err)
+static bool has_reached_end(const struct engine *engine)
 {
-    bool starved = false;
-    for (uint64_t count = 0; queue_reader_backlog(reader).first < engine->end; count++) {
-        if (starved || count % MESSAGES_BETWEEN_LOOKS == 0) {
-            if (shutdown_requested())
-                break;
-            if (!tend(engine, work, reader, starved, err))
-                return false;
-        }
-        struct queue_record record;
-        enum queue_step step = next_record(engine, work, reader, starved, &record, err);
-        if (step == QUEUE_FAILED)
-            return keep_what_was_read(work, err);
-        starved = step == QUEUE_NOTHING;
-        if (!starved && !session_take(work, &record, err))
-            return false;
-    }
-    return finish(engine, work, err);
+    return queue_reader_backlog(engine->reader).first >= engine->end;
 }
 
-enum attempt { ATTEMPT_DONE, ATTEMPT_AGAIN, ATTEMPT_OUTAGE, ATTEMPT_FAILED };
+static bool take_messages(struct engine *engine, bool waits, struct error *err)
+{
+    for (int count = 0; count < MESSAGES_BETWEEN_LOOKS && !has_reached_end(engine); count++) {
+        struct queue_record record;
+        enum queue_step step = next_record(engine, waits, &record, err);
+        if (step == QUEUE_FAILED)
+            return keep_what_was_read(engine->work, err);
+        engine->starved = step == QUEUE_NOTHING;
+        if (engine->starved)
+            break;
+        if (!session_take(engine->work, &record, err))
+            return false;
+    }
+    return true;
+}
 
 static void report_states(const struct checkpoint *point)
 {
@@ -157,63 +170,124 @@ static bool become_writer(struct engine *engine, struct target *handle, struct b
     return engine->writer != NULL && handle->ops->commit(handle, err);
 }
 
-static session *take_over(struct engine *engine, struct target *handle, struct error *err)
+static bool take_over(struct engine *engine, struct error *err)
 {
+    const struct apply_settings *settings = engine->settings;
     g_auto(buffer) saved = {0};
     bool exists;
-    if (!state_open(handle, true, &exists, err) || !become_writer(engine, handle, &saved, err))
-        return NULL;
-    g_autoptr(session) work =
-        session_open(engine->settings, handle, &engine->owner, buffer_bytes(&saved), &engine->search, err);
-    for (size_t i = 0; work != NULL && engine->missing != NULL && i < engine->settings->mapping_count; i++) {
-        if (engine->missing[i] && !session_note_missing_table(work, i, err))
-            return NULL;
-    }
+    if (!state_open(engine->target, true, &exists, err) || !lost_tables_note(settings, engine->target, err) ||
+        !become_writer(engine, engine->target, &saved, err))
+        return false;
+    engine->work = session_open(settings, engine->target, &engine->owner, buffer_bytes(&saved), &engine->search, err);
     /* The next session could no longer tell that a table had gone. */
-    if (work == NULL || !session_finish(work, err))
-        return NULL;
-    engine->missing = NULL;
-    if (engine->applied_before < 0 && engine->owner.partition == 0 && !engine->settings->stands_in)
-        report_states(session_checkpoint(work));
-    return g_steal_pointer(&work);
+    if (engine->work == NULL || !session_finish(engine->work, err))
+        return false;
+    if (!engine->began) {
+        engine->applied_before = count_applied(session_checkpoint(engine->work)) - engine->progress->applied;
+        if (engine->owner.partition == 0 && !settings->stands_in)
+            report_states(session_checkpoint(engine->work));
+    }
+    engine->began = true;
+    return true;
 }
 
-static enum attempt attempt(struct engine *engine, bool first, struct error *err)
+static void drop_attempt(struct engine *engine)
 {
-    g_autoptr(target) handle = target_open(engine->settings->target, true, err);
+    g_clear_pointer(&engine->reader, queue_reader_close);
+    g_clear_pointer(&engine->work, session_close);
+    g_clear_pointer(&engine->target, target_close);
+}
+
+static enum engine_step begin_attempt(struct engine *engine, struct error *err)
+{
+    engine->target = target_open(engine->settings->target, true, err);
     /* A target that was never reached is more likely misnamed than down. */
-    if (handle == NULL)
-        return first || err->kind != ERROR_OUTAGE ? ATTEMPT_FAILED : ATTEMPT_OUTAGE;
-    g_autoptr(session) work = take_over(engine, handle, err);
-    if (work == NULL)
-        return err->kind == ERROR_OUTAGE ? ATTEMPT_OUTAGE : ATTEMPT_FAILED;
-    g_autoptr(queue_reader) reader = queue_reader_open(engine->queue, engine->settings->topic, engine->owner.partition,
-                                                       session_checkpoint(work)->cursor.next_offset, err);
-    if (reader == NULL)
-        return ATTEMPT_FAILED;
-    show_progress(engine, work, reader);
-    bool drained = drain(engine, work, reader, err);
-    show_progress(engine, work, reader);
-    if (drained)
-        return ATTEMPT_DONE;
-    if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
-        return err->kind == ERROR_OUTAGE ? ATTEMPT_OUTAGE : ATTEMPT_FAILED;
-    return search_narrow(&engine->search, session_suspects(work)) ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
+    if (engine->target == NULL)
+        return engine->reached_target && err->kind == ERROR_OUTAGE ? STEP_OUTAGE : STEP_FAILED;
+    engine->reached_target = true;
+    if (!take_over(engine, err))
+        return engine->owner.replaced ? STEP_REPLACED : err->kind == ERROR_OUTAGE ? STEP_OUTAGE : STEP_FAILED;
+    engine->reader = queue_reader_open(engine->queue, engine->settings->topic, engine->owner.partition,
+                                       session_checkpoint(engine->work)->cursor.next_offset, err);
+    if (engine->reader == NULL)
+        return STEP_FAILED;
+    engine->starved = false;
+    show_progress(engine);
+    return STEP_WORKED;
 }
 
-static bool attempt_until_done(struct engine *engine, struct error *err)
+static enum engine_step judge_failure(struct engine *engine, const struct error *err)
 {
-    for (bool first = true;; first = false) {
-        enum attempt outcome = attempt(engine, first, err);
-        if (outcome == ATTEMPT_DONE || outcome == ATTEMPT_FAILED)
-            return outcome == ATTEMPT_DONE;
-        if (outcome == ATTEMPT_OUTAGE && !outage_wait(&engine->outage, err))
-            return shutdown_requested();
+    if (err->kind == ERROR_OUTAGE)
+        return STEP_OUTAGE;
+    return err->kind != ERROR_FAILED && search_narrow(&engine->search, session_suspects(engine->work)) ? STEP_WORKED
+                                                                                                       : STEP_FAILED;
+}
+
+static enum engine_step go_on(struct engine *engine, bool waits, struct error *err)
+{
+    bool ends = shutdown_requested() || has_reached_end(engine);
+    bool sound = ends ? finish(engine, engine->work, err) : tend(engine, err) && take_messages(engine, waits, err);
+    if (sound && !ends)
+        return engine->starved ? STEP_IDLE : STEP_WORKED;
+    show_progress(engine);
+    enum engine_step step = sound ? STEP_DONE : judge_failure(engine, err);
+    drop_attempt(engine);
+    return step;
+}
+
+enum engine_step engine_step(struct engine *engine, bool waits, struct error *err)
+{
+    struct engine_progress *progress = engine->progress;
+    enum engine_step step = engine->reader == NULL ? begin_attempt(engine, err) : go_on(engine, waits, err);
+    bool goes_on = step == STEP_WORKED || step == STEP_IDLE;
+    if (!goes_on)
+        drop_attempt(engine);
+    progress->phase = goes_on ? ENGINE_APPLYING : step == STEP_OUTAGE ? ENGINE_WAITING : ENGINE_ABSENT;
+    progress->alive_at = g_get_monotonic_time();
+    return step;
+}
+
+struct engine *engine_new(const struct apply_settings *settings, int partition, queue *handle,
+                          struct engine_progress *progress)
+{
+    struct engine *engine = g_new(struct engine, 1);
+    char *writer =
+        g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());
+    *engine = (struct engine){.settings = settings,
+                              .progress = progress,
+                              .queue = handle,
+                              .owner = {.pipeline = settings->pipeline, .partition = partition, .writer = writer},
+                              .writer = writer,
+                              .outage.patience = settings->stands_in ? 0 : settings->patience,
+                              .end = NO_END,
+                              .reached_target = progress->has_committed};
+    progress->has_caught_up = false;
+    return engine;
+}
+
+void engine_free(struct engine *engine)
+{
+    if (engine == NULL)
+        return;
+    drop_attempt(engine);
+    g_free(engine->writer);
+    g_free(engine);
+}
+
+static enum engine_step step_until_over(struct engine *engine, struct error *err)
+{
+    for (;;) {
+        enum engine_step step = engine_step(engine, true, err);
+        if (step == STEP_OUTAGE && !outage_wait(&engine->outage, err))
+            return shutdown_requested() ? STEP_DONE : STEP_FAILED;
+        if (step == STEP_DONE || step == STEP_REPLACED || step == STEP_FAILED)
+            return step;
     }
 }
 
 /* The exception topic is made at the start, so that it can be watched and copied before it has anything. */
-static bool ensure_topics(queue *handle, const struct apply_settings *settings, struct error *err)
+bool engine_ensure_topics(queue *handle, const struct apply_settings *settings, struct error *err)
 {
     bool diverts = false;
     for (size_t i = 0; i < settings->mapping_count; i++)
@@ -224,26 +298,20 @@ static bool ensure_topics(queue *handle, const struct apply_settings *settings, 
             queue_ensure_topic(handle, settings->exception_topic, settings->partitions, RETAIN_FOREVER, err));
 }
 
-bool engine_run(const struct apply_settings *settings, int partition, const bool *missing,
-                struct engine_progress *progress, struct error *err)
+enum engine_step engine_run(const struct apply_settings *settings, int partition, struct engine_progress *progress,
+                            struct error *err)
 {
-    struct queue_use use = {.writes = true, .patience = settings->patience, .group = settings->pipeline};
-    g_autoptr(queue) handle = queue_open(settings->queue, use, err);
-    if (handle == NULL || !ensure_topics(handle, settings, err))
-        return false;
-    char *writer =
-        g_strdup_printf("process %d on %s (%08x%08x)", getpid(), g_get_host_name(), g_random_int(), g_random_int());
-    struct engine engine = {.settings = settings,
-                            .progress = progress,
-                            .queue = handle,
-                            .missing = missing,
-                            .owner = {settings->pipeline, partition, writer, 0},
-                            .writer = writer,
-                            .outage.patience = settings->stands_in ? 0 : settings->patience,
-                            .end = NO_END,
-                            .applied_before = -1,
-                            .shown_offset = -1};
-    bool done = attempt_until_done(&engine, err);
-    g_free(engine.writer);
-    return done;
+    enum engine_step last = STEP_FAILED;
+    progress->alive_at = g_get_monotonic_time();
+    progress->phase = ENGINE_STARTING;
+    g_autoptr(queue) handle = queue_open(
+        settings->queue,
+        (struct queue_use){.writes = true, .patience = settings->patience, .group = settings->pipeline}, err);
+    if (handle != NULL && engine_ensure_topics(handle, settings, err)) {
+        struct engine *engine = engine_new(settings, partition, handle, progress);
+        last = step_until_over(engine, err);
+        engine_free(engine);
+    }
+    progress->phase = ENGINE_ABSENT;
+    return last;
 }

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 bool apply_check(const struct target_settings *settings, struct mapping *const *mappings, size_t mapping_count,
-                 bool *missing, struct error *err)
+                 struct error *err)
 {
     g_autoptr(target) handle = target_open(settings, false, err);
     bool fits = handle != NULL;
@@ -17,8 +17,6 @@ bool apply_check(const struct target_settings *settings, struct mapping *const *
         fits = lane_init(&lane, mappings[i], settings, err) &&
                (mappings[i]->address_unknown || handle->ops->open_table(handle, &lane.table, false, &state, err));
         lane_clear(&lane);
-        if (missing != NULL)
-            missing[i] = state == TABLE_MISSING;
     }
     return fits;
 }

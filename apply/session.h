@@ -14,9 +14,6 @@ session *session_open(const struct apply_settings *settings, struct target *hand
 void session_close(session *work); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(session, session_close)
 
-/* The mapping needs a load if its table had rows and is written now. */
-bool session_note_missing_table(session *work, size_t mapping, struct error *err);
-
 const struct checkpoint *session_checkpoint(const session *work); /* as it will be at the next commit */
 int64_t session_committed_offset(session *work);
 /* Whether it has committed, or been idle with a sound connection. */

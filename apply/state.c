@@ -57,8 +57,9 @@ static bool write_row(struct target *handle, const struct table *table, enum sta
     return written;
 }
 
-static bool report_takeover(const struct state_owner *owner, struct error *err)
+static bool report_takeover(struct state_owner *owner, struct error *err)
 {
+    owner->replaced = true;
     error_set(err, ERROR_FAILED, "another apply engine has taken over partition %d of pipeline \"%s\"",
               owner->partition, owner->pipeline);
     return error_set_hint(err, "Nothing is lost or doubled. Run one apply engine for each pipeline.");
@@ -100,7 +101,7 @@ static bool lock_row(struct target *handle, const struct state_owner *owner, str
 {
     g_auto(buffer) row = {0};
     int64_t affected;
-    put_owner(&row, &(struct state_owner){owner->pipeline, owner->partition, "", 0});
+    put_owner(&row, &(struct state_owner){.pipeline = owner->pipeline, .partition = owner->partition, .writer = ""});
     row_put_text(&row, "");
     if (!write_row(handle, &stored, STATEMENT_INSERT_MISSING, &row, &affected, err)) {
         /* Another engine made the row in the same moment. */

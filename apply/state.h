@@ -15,6 +15,7 @@ struct state_owner {
     int partition;
     const char *writer; /* unique to one run of one engine */
     int64_t epoch;      /* 0 before the first takeover */
+    bool replaced;      /* a takeover has failed because the partition has a newer writer */
 };
 
 /* `*exists` is false if the tables are missing and `create` is not set. */

@@ -4,6 +4,7 @@
 
 #include "apply/checkpoint.h"
 #include "apply/outlet.h"
+#include "base/shutdown.h"
 
 struct writer {
     struct target *target;
@@ -15,6 +16,7 @@ struct writer {
     _Atomic int64_t committed_offset;
 
     GThread *thread;
+    const atomic_bool *engine_stop;
     GMutex lock;
     GCond changed;
     struct parcel parcel;
@@ -144,6 +146,7 @@ static bool write_parcel(writer *out, const struct parcel *parcel, struct error 
 static gpointer work(gpointer data)
 {
     writer *out = data;
+    shutdown_set_own_flag(out->engine_stop);
     g_mutex_lock(&out->lock);
     while (out->busy || !out->stopping) {
         if (!out->busy) {
@@ -173,6 +176,7 @@ writer *writer_start(const struct apply_settings *settings, struct target *handl
     out->outlet = outlet_new(settings, owner->partition);
     out->conflicts = g_new0(int64_t, settings->mapping_count);
     out->committed_offset = -1;
+    out->engine_stop = shutdown_own_flag();
     g_mutex_init(&out->lock);
     g_cond_init(&out->changed);
     out->thread = g_thread_new("writer", work, out);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 static atomic_bool requested;
+static _Thread_local const atomic_bool *own_flag;
 
 static void on_signal(int number)
 {
@@ -27,12 +28,22 @@ void shutdown_request(void)
 
 bool shutdown_requested(void)
 {
-    return requested;
+    return requested || (own_flag != NULL && *own_flag);
+}
+
+void shutdown_set_own_flag(const atomic_bool *flag)
+{
+    own_flag = flag;
+}
+
+const atomic_bool *shutdown_own_flag(void)
+{
+    return own_flag;
 }
 
 bool shutdown_sleep(int64_t duration)
 {
-    for (; duration > 0 && !requested; duration -= 50 * MILLISECOND)
+    for (; duration > 0 && !shutdown_requested(); duration -= 50 * MILLISECOND)
         g_usleep(MIN(duration, 50 * MILLISECOND));
-    return !requested;
+    return !shutdown_requested();
 }

@@ -1,6 +1,7 @@
 /* Starting a session from a checkpoint, and ending it. */
 #include "apply/session/parts.h"
 
+#include "apply/lost_tables.h"
 #include "base/avro_binary.h"
 
 static void store_ledger_row(void *context, enum ledger_view view, const struct row_change *change)
@@ -15,10 +16,10 @@ static void store_ledger_row(void *context, enum ledger_view view, const struct 
               &row);
 }
 
-bool session_note_missing_table(session *work, size_t mapping, struct error *err)
+static bool note_missing_table(session *work, size_t mapping, struct error *err)
 {
     return !work->table_open[mapping] || !tally_has_rows(&work->point.tallies[mapping]) || work->wanted != NULL ||
-           session_needs_load(work, mapping, "its table was missing, and was created empty", err);
+           session_needs_load(work, mapping, LOST_TABLE_REASON, err);
 }
 
 bool session_open_table(session *work, size_t mapping, struct error *err)
@@ -27,7 +28,7 @@ bool session_open_table(session *work, size_t mapping, struct error *err)
     if (!work->target->ops->open_table(work->target, &work->lanes[mapping].table, true, &state, err))
         return false;
     work->table_open[mapping] = true;
-    return state != TABLE_CREATED || session_note_missing_table(work, mapping, err);
+    return state != TABLE_CREATED || note_missing_table(work, mapping, err);
 }
 
 static bool open_lanes(session *work, struct error *err)

@@ -145,7 +145,7 @@ static bool stand_in(const struct control *control, int partition, struct error 
     struct engine_progress progress = {0};
     settings.finish = &now;
     settings.stands_in = true;
-    return engine_run(&settings, partition, NULL, &progress, err) || err->kind == ERROR_OUTAGE;
+    return engine_run(&settings, partition, &progress, err) == STEP_DONE || err->kind == ERROR_OUTAGE;
 }
 
 static bool await_partition(const struct control *control, struct target *database, int partition, struct error *err)

@@ -112,7 +112,7 @@ static bool check_setup(const struct pipeline *loaded, bool as_json, struct erro
         report(as_json, "ok", "queue", "%s", loaded->queue.address);
     else
         note_failure(as_json, "queue", &failure, err);
-    if (apply_check(&loaded->target, loaded->mappings, loaded->mapping_count, NULL, &failure))
+    if (apply_check(&loaded->target, loaded->mappings, loaded->mapping_count, &failure))
         report(as_json, "ok", "target", "%s; the tables that exist fit",
                loaded->target.kind == TARGET_SQLITE ? loaded->target.address : "PostgreSQL");
     else
