@@ -47,6 +47,12 @@ def kafka(request):
 
 
 @pytest.fixture(scope="session")
+def registry(request):
+    """The URL of a schema registry that demands backward compatibility."""
+    return os.environ.get("REGISTRY") or request.getfixturevalue("session_servers").start("registry").registry
+
+
+@pytest.fixture(scope="session")
 def postgres_server(request):
     return Database(os.environ.get("TARGET") or request.getfixturevalue("session_servers").start("postgres").target)
 

@@ -188,7 +188,7 @@ class Servers:
 
     def __init__(self):
         self.directory = tempfile.mkdtemp(prefix="ironwake-services.", dir="/var/tmp")
-        self.queue = self.target = None
+        self.queue = self.target = self.registry = None
 
     def control(self, *arguments):
         done = subprocess.run(
@@ -204,6 +204,7 @@ class Servers:
         addresses = dict(line.split("=", 1) for line in self.control("start", *server).splitlines())
         self.queue = addresses.get("QUEUE", self.queue)
         self.target = addresses.get("TARGET", self.target)
+        self.registry = addresses.get("REGISTRY", self.registry)
         return self
 
     def close(self):
