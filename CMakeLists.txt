@@ -75,10 +75,7 @@ target_link_libraries(ironwake PRIVATE cli)
 # Debian's copyq is another program.
 file(CREATE_LINK ironwake ${PROJECT_BINARY_DIR}/ironwake-copyq SYMBOLIC)
 
-install(TARGETS ironwake)
-install(FILES ${PROJECT_BINARY_DIR}/ironwake-copyq TYPE BIN)
-install(FILES README.md LICENSE TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC)
+include(deploy/package.cmake)
 
 if(IRONWAKE_TESTS)
   pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)

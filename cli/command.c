@@ -2,6 +2,28 @@
 
 #include <stdio.h>
 
+/* A command's options point into its stack, so they exist only while it runs. */
+static struct visit {
+    option_visitor *visit;
+    void *context;
+} visiting;
+
+static void visit_options(const GOptionEntry *options)
+{
+    for (; options != NULL && options->long_name != NULL; options++) {
+        if (*options->long_name != '\0' && (options->flags & G_OPTION_FLAG_HIDDEN) == 0)
+            visiting.visit(options, visiting.context);
+    }
+}
+
+void command_visit_options(const struct command *command, option_visitor *visit, void *context)
+{
+    struct error ignored = {0};
+    visiting = (struct visit){visit, context};
+    command->run(command, 1, (char *[]){(char *)command->name, NULL}, &ignored);
+    visiting = (struct visit){0};
+}
+
 bool command_parse(const struct command *command, int argc, char **argv, const GOptionEntry *options, int least,
                    int most, struct arguments *parsed, struct error *err)
 {
@@ -12,6 +34,11 @@ bool command_parse(const struct command *command, int argc, char **argv, const G
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &parsed->operands, NULL, command->operands},
         G_OPTION_ENTRY_NULL,
     };
+    if (visiting.visit != NULL) {
+        visit_options(options);
+        visit_options(shared);
+        return error_set(err, ERROR_CONFIG, "only its options were asked for");
+    }
     g_autofree char *program = g_strconcat("ironwake ", command->name, NULL);
     g_autofree char *examples = g_strconcat("Examples:\n", command->examples, NULL);
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);

@@ -1,4 +1,4 @@
-/* What the subcommands share. Each lives in cli/commands/ and has a line in main.c. */
+/* What the subcommands share. Each lives in cli/commands/ and has a line in commands.def. */
 #pragma once
 #include "base/error.h"
 #include "base/json.h"
@@ -8,7 +8,8 @@ struct command {
     const char *operands; /* as in the usage line, such as "PIPELINE [ID]" */
     const char *summary;  /* one line */
     const char *examples; /* lines for --help, each indented by two spaces */
-    /* `argv[0]` is the command's name. On false, main logs `err` and exits with its code. */
+    /* `argv[0]` is the command's name. It must do nothing before command_parse has passed. On false, main logs `err`
+     * and exits with its code. */
     bool (*run)(const struct command *command, int argc, char **argv, struct error *err);
 };
 
@@ -23,6 +24,10 @@ bool command_parse(const struct command *command, int argc, char **argv, const G
                    int most, struct arguments *parsed, struct error *err);
 void arguments_clear(struct arguments *parsed);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(arguments, arguments_clear)
+
+/* Calls `visit` for each option that the command's --help shows, and does not carry the command out. */
+typedef void option_visitor(const GOptionEntry *option, void *context);
+void command_visit_options(const struct command *command, option_visitor *visit, void *context);
 
 /* Prints one line of JSON on stdout. */
 void command_print_json(const json_t *report);

@@ -1,10 +1,11 @@
 #include <errno.h>
+#include <librdkafka/rdkafka.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "cli/command.h"
+#include "cli/help.h"
 
 #define COMMAND(name) extern const struct command name##_command;
 #include "cli/commands.def"
@@ -16,32 +17,29 @@ static const struct command *const commands[] = {
     NULL,
 };
 
-static void print_help(FILE *out)
+static void print_version(void)
 {
-    fputs("ironwake replicates IMS and CICS/VSAM changes through Kafka into databases.\n\n"
-          "Usage: ironwake COMMAND [OPTION...] [ARGUMENT...]\n\nCommands:\n",
-          out);
-    for (const struct command *const *command = commands; *command != NULL; command++)
-        fprintf(out, "  %-11s%s\n", (*command)->name, (*command)->summary);
-    fputs("\nExamples:\n"
-          "  ironwake run bank.yaml --once    replicate what the logs hold now\n"
-          "  ironwake status bank.yaml        see how far it has got\n"
-          "  ironwake COMMAND --help          a command's options and examples\n"
-          "  ironwake --version\n\n"
-          "Exit codes: 0 done; 1 failed; 2 wrong usage, pipeline file, copybook or DBD;\n"
-          "3 stopped at invalid data or a conflict; 4 a log or topic is damaged or has a gap;\n"
-          "5 verify found differences.\n",
-          out);
+    printf("ironwake " IRONWAKE_VERSION " with librdkafka %s\n", rd_kafka_version_str());
 }
 
 static bool dispatch(int argc, char **argv, struct error *err)
 {
-    if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0 || strcmp(argv[0], "help") == 0) {
-        print_help(stdout);
-        return true;
+    static const struct {
+        const char *word;
+        void (*print)(const struct command *const *commands, FILE *out);
+    } texts[] = {{"--help", help_print},
+                 {"-h", help_print},
+                 {"help", help_print},
+                 {"--man-page", help_print_man_page},
+                 {"--bash-completion", help_print_completion}};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        if (strcmp(argv[0], texts[i].word) == 0) {
+            texts[i].print(commands, stdout);
+            return true;
+        }
     }
     if (strcmp(argv[0], "--version") == 0) {
-        puts("ironwake " IRONWAKE_VERSION);
+        print_version();
         return true;
     }
     for (const struct command *const *command = commands; *command != NULL; command++) {
@@ -64,7 +62,7 @@ int main(int argc, char **argv)
         argc--;
         argv++;
     } else {
-        print_help(stderr);
+        help_print(commands, stderr);
         return 2;
     }
     struct error err = {0};
