@@ -95,8 +95,8 @@ def test_completion_offers_verbs_and_choices_and_leaves_files_to_bash(ironwake):
     assert completions(script, "ironwake mapping d") == ["drain", "discard"]
     assert completions(script, "ironwake exceptions s") == ["show"]
     assert completions(script, "/usr/bin/ironwake-copyq --dry") == ["--dry-run"]
-    assert completions(script, "ironwake decode --recfm ") == ["F", "V", "VB"]
-    assert completions(script, "ironwake decode --recfm=") == ["F", "V", "VB"]
-    assert completions(script, "ironwake decode --recfm=V") == ["V", "VB"]
+    assert completions(script, "ironwake check --recfm ") == ["F", "V", "VB"]
+    assert completions(script, "ironwake check --recfm=") == ["F", "V", "VB"]
+    assert completions(script, "ironwake check --recfm=V") == ["V", "VB"]
     for line in ("ironwake run ", "ironwake mapping park ", "ironwake decode --copybook ", "ironwake simulate --rows "):
         assert completions(script, line) == []
