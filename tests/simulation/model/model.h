@@ -1,0 +1,32 @@
+/* What the target must hold. It takes from a checkpoint only how far each table claims to be, and works out from the
+ * workload what the source had at that point: the rows, the open exceptions and the counts. */
+#pragma once
+#include "apply/spill/spill.h"
+#include "workload.h"
+
+/* What a command does if it commits. */
+struct intent {
+    enum { INTENT_NONE, INTENT_ORDER, INTENT_LOAD } kind;
+    size_t first, end; /* the tables that a load replaces */
+    int64_t as_of, until;
+};
+
+void model_begin(void);
+void model_end(void);
+/* For the target. */
+void model_check_commit(void);
+
+/* Until `process` is NULL again. */
+struct process;
+void model_expect(const struct process *process, struct intent intent);
+/* No checkpoint may pass this offset, until it is -1 again. */
+void model_note_loss(int partition, int64_t offset);
+
+/* In every partition. */
+bool model_is_in_state(size_t table, enum mapping_state state);
+bool model_needs_load(size_t table);
+/* Whether the table has reached the end of every unit that changed it and ended by that time. */
+bool model_has_reached(size_t table, int64_t time);
+/* Whether a table's next unit has a record that cannot be applied. */
+bool model_is_at_flaw(void);
+int64_t model_open_exceptions(void);

@@ -1,0 +1,192 @@
+#include "supervisor.h"
+
+#include <inttypes.h>
+
+#include "cli/stages.h"
+#include "model/model.h"
+#include "model/topic.h"
+#include "world/faults.h"
+#include "world/memory_queue.h"
+
+struct service {
+    struct process *process;
+    thread *main;
+    bool has_ended;
+};
+
+static struct {
+    thread *watcher;
+    GPtrArray *services;
+    int process_count;
+    bool stopping;
+    bool had_loss;
+    int lost_partition;
+    int64_t lost_offset; /* or -1 */
+} supervisor;
+
+struct process *process_new(enum role role, const char *name)
+{
+    struct process *process = run_allocate(sizeof *process);
+    *process = (struct process){.role = role, .id = ++supervisor.process_count, .name = name};
+    return process;
+}
+
+bool supervisor_has_loss(void)
+{
+    return supervisor.lost_offset >= 0;
+}
+
+static void set_lost(bool lost)
+{
+    trace("offset %" PRId64 " of partition %d is %s", supervisor.lost_offset, supervisor.lost_partition,
+          lost ? "lost" : "restored");
+    memory_queue_set_lost(site_pipeline()->cdc_topic, supervisor.lost_partition, supervisor.lost_offset, lost);
+    supervisor.had_loss = true;
+    if (!lost)
+        supervisor.lost_offset = -1;
+    model_note_loss(supervisor.lost_partition, supervisor.lost_offset);
+}
+
+static void perhaps_lose_a_message(void)
+{
+    if (supervisor.had_loss)
+        return;
+    int partition = (int)dice_between(0, site.partitions - 1);
+    int64_t offset = topic_pick_message(partition, memory_queue_unread(site_pipeline()->cdc_topic, partition));
+    if (offset < 0 || !fault_strikes(MESSAGE_LOST))
+        return;
+    supervisor.lost_partition = partition;
+    supervisor.lost_offset = offset;
+    set_lost(true);
+}
+
+static bool is_explained(const struct process *ended, const struct error *err)
+{
+    switch (err->kind) {
+    case ERROR_DATA:
+        return !site.diverts && !g_str_has_prefix(err->cause, "conflict") && workload.has_flaws &&
+               (ended->role == ROLE_COMMAND || ended->rivalled || model_is_at_flaw());
+    case ERROR_DAMAGED:
+        return supervisor.had_loss && strstr(err->cause, "the topic has a gap") != NULL;
+    case ERROR_FAILED:
+    case ERROR_OUTAGE:
+        return ended->troubled || ended->rivalled || ended->stopping;
+    default:
+        return false;
+    }
+}
+
+void judge_failure(struct process *ended, const struct error *err)
+{
+    trace("%s %d fails: %s", ended->name, ended->id, err->cause);
+    if (ended->dead)
+        return;
+    require(is_explained(ended, err), "%s %d stopped for no good reason: %s\n%s", ended->name, ended->id, err->cause,
+            err->context);
+    if (err->kind == ERROR_DATA) {
+        note(STOP_AT_RECORD);
+        site_mend();
+    }
+    if (err->kind == ERROR_DAMAGED && ended->role == ROLE_APPLY && supervisor_has_loss()) {
+        note(STOP_AT_LOSS);
+        set_lost(false);
+    }
+}
+
+static gpointer serve(gpointer data)
+{
+    struct service *service = data;
+    struct capture_settings capturing = stage_capture(site_pipeline(), false);
+    struct apply_settings applying = stage_apply(site_pipeline(), NULL);
+    struct error err = {0};
+    trace("starts");
+    if (!(service->process->role == ROLE_CAPTURE ? capture_run(&capturing, &err) : apply_run(&applying, &err)))
+        judge_failure(service->process, &err);
+    trace("has ended");
+    service->has_ended = true;
+    return NULL;
+}
+
+static void start_service(enum role role)
+{
+    struct service *service = run_allocate(sizeof *service);
+    service->process = process_new(role, role == ROLE_CAPTURE ? "capture" : "apply");
+    for (guint i = 0; i < supervisor.services->len; i++) {
+        struct process *other = ((struct service *)supervisor.services->pdata[i])->process;
+        if (other->role == role)
+            other->rivalled = service->process->rivalled = true;
+    }
+    service->main = thread_start(service->process, serve, service);
+    g_ptr_array_add(supervisor.services, service);
+}
+
+static void reap(void)
+{
+    for (guint i = supervisor.services->len; i-- > 0;) {
+        const struct service *service = supervisor.services->pdata[i];
+        if (service->has_ended) {
+            thread_join(service->main);
+            g_ptr_array_remove_index(supervisor.services, i);
+        }
+    }
+}
+
+/* A frozen process looks dead, so it gets a successor. */
+static bool seems_to_run(enum role role)
+{
+    for (guint i = 0; i < supervisor.services->len; i++) {
+        const struct process *process = ((struct service *)supervisor.services->pdata[i])->process;
+        if (process->role == role && !process->dead && process->frozen_until < now())
+            return true;
+    }
+    return false;
+}
+
+static gpointer watch(gpointer unused)
+{
+    static const double restart_percents[] = {100, 60, 20};
+    double restart_percent = dice_pick(restart_percents);
+    while (!supervisor.stopping) {
+        reap();
+        for (enum role role = ROLE_CAPTURE; role <= ROLE_APPLY; role++) {
+            if (seems_to_run(role) ? fault_strikes(SECOND_CAPTURE + role) : dice_chance(restart_percent))
+                start_service(role);
+        }
+        perhaps_lose_a_message();
+        await(&supervisor, now() + dice_between(20 * MILLISECOND, 400 * MILLISECOND));
+    }
+    return unused;
+}
+
+void supervisor_start(void)
+{
+    memset(&supervisor, 0, sizeof supervisor);
+    supervisor.services = g_ptr_array_new();
+    supervisor.lost_offset = -1;
+    supervisor.watcher = thread_start(NULL, watch, NULL);
+}
+
+static void signal_all(enum role role)
+{
+    for (guint i = 0; i < supervisor.services->len; i++) {
+        struct process *process = ((struct service *)supervisor.services->pdata[i])->process;
+        process->stopping |= process->role == role;
+    }
+}
+
+void supervisor_restart_apply(void)
+{
+    signal_all(ROLE_APPLY);
+}
+
+void supervisor_stop(void)
+{
+    supervisor.stopping = true;
+    wake_all(&supervisor);
+    thread_join(supervisor.watcher);
+    signal_all(ROLE_CAPTURE);
+    signal_all(ROLE_APPLY);
+    for (guint i = 0; i < supervisor.services->len; i++)
+        thread_join(((struct service *)supervisor.services->pdata[i])->main);
+    g_ptr_array_unref(supervisor.services);
+}
