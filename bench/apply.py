@@ -49,13 +49,13 @@ def await_true(condition: Callable[[], object]) -> None:
 class Contest:
     """Each run starts from its own copy of one preloaded database, and must end equal to the publisher's table."""
 
-    def __init__(self, bench: Bench, running: Servers) -> None:
+    def __init__(self, bench: Bench, running: Servers, replica_identity: str = "DEFAULT") -> None:
         tune(running)
         journal = bench.directory / "journal.jsonl"
         self.backlog = Backlog(running, "bench", write_workload(bench, "cics", "--journal", journal))
-        self.fill_publisher(journal, bench.size(ROWS))
+        self.fill_publisher(journal, bench.size(ROWS), replica_identity)
 
-    def fill_publisher(self, journal: Path, preloaded_rows: int) -> None:
+    def fill_publisher(self, journal: Path, preloaded_rows: int, replica_identity: str) -> None:
         self.backlog.administer("CREATE DATABASE publisher TEMPLATE bench")
         self.publisher = publisher = self.backlog.connect("publisher")
         publisher.execute("CREATE UNLOGGED TABLE journal (n bigserial, line jsonb)")
@@ -65,6 +65,7 @@ class Contest:
         columns = [column.name for column in publisher.execute("TABLE accounts LIMIT 0").description or []][1:]
         values = ", ".join(f"a.{column}" for column in columns)
         publisher.execute(REPLAY.format(columns=", ".join(columns), values=values).encode())
+        publisher.execute(f"ALTER TABLE accounts REPLICA IDENTITY {replica_identity}".encode())
         publisher.execute("CREATE PUBLICATION changes FOR TABLE accounts")
         publisher.execute("SELECT pg_create_logical_replication_slot('backlog', 'pgoutput')")
         publisher.execute("SET synchronous_commit = off")

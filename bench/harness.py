@@ -34,9 +34,9 @@ class Servers:
     target: str
     directory: str
 
-    def control(self, *arguments: str) -> None:
-        """Runs scripts/services on these servers."""
-        timed(SERVICES, *arguments, env={"IRONWAKE_SERVICES_DIR": self.directory})
+    def control(self, *arguments: str) -> str:
+        """Runs scripts/services on these servers, and returns what it prints."""
+        return timed(SERVICES, *arguments, env={"IRONWAKE_SERVICES_DIR": self.directory}).stdout
 
 
 def timed(*command: object, env: Mapping[str, str] | None = None, output: Path | None = None) -> Timing:
