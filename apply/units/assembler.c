@@ -125,12 +125,12 @@ static bool walk_unit(struct walk walk, struct error *err)
            (walk.visited == walk.unit->changes || report_damaged_save(walk.unit, err));
 }
 
+/* Undone changes too: a loaded copy may have caught one, and putting its key back must not undo a later change. */
 static bool claim_key(const struct walk *walk, struct ended_change *change, struct error *err)
 {
     (void)err;
     const struct message *message = &change->message;
-    if (message->change.ordinal > walk->unit->committed_through &&
-        !unit_is_undone(walk->unit, message->position.record))
+    if (message->change.ordinal > walk->unit->committed_through)
         doubts_claim(walk->units->doubts, walk->unit, &message->change);
     return true;
 }

@@ -105,6 +105,7 @@ Test(assembler, gives_the_same_changes_however_often_it_saves_and_restarts)
         {"who may roll it back", "A+a A? A!*", "a(back)"},
         {"its late commit leaves a newer change", "A+a A+b A? B+a B. A.*", "a(unsure) a(superseded) b(unsure)"},
         {"which a rollback is not", "A+a A? B+a B! A.*", "a(back) a(unsure)"},
+        {"what it had undone is overtaken too", "A+a A<0 A? B+a B. A.*", "a(unsure) a(back)(unsure)"},
         {"two in doubt, committed oldest first", "A+a A? B+a B? A.* B.*", "a(unsure) a(unsure)"},
         {"or newest first", "A+a A? B+a B? B.* A.*", "a(unsure) a(superseded)"},
         {"a dependent whose root was deleted since", "A+r/1 A? B-r B. A.*", "r(unsure) r/1(tangled)"},
