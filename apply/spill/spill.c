@@ -134,7 +134,8 @@ static void discard(struct checkpoint *point, const struct spill_order *order)
         spill->next_offset = order->spill_end;
     }
     spill->drain_time = 0;
-    spill->discard_before = order->cdc_end;
+    /* The topic's end was read before the lock was had, and the engine may have spilled more since. */
+    spill->discard_before = MAX(order->cdc_end, point->cursor.next_offset);
     spill->keeps_discarded = false;
     write_off(point, order->mapping, COUNT_DISCARDED);
     set_state(point, order->mapping, STATE_SPILLING);
