@@ -236,13 +236,32 @@ static enum engine_step go_on(struct engine *engine, bool waits, struct error *e
     return step;
 }
 
+/* A successor or a command drops saved units and spills that a stale engine has yet to read, which looks like damage.
+ * So only an engine that is still the writer may say so. */
+static enum engine_step confirm_damage(const struct engine *engine, struct error *err)
+{
+    struct error other = {0};
+    bool exists;
+    g_autoptr(target) handle = target_open(engine->settings->target, false, &other);
+    if ((handle != NULL && state_open(handle, false, &exists, &other) &&
+         (!exists || state_check(handle, &engine->owner, &other))) ||
+        other.kind != ERROR_OUTAGE)
+        return STEP_FAILED;
+    *err = other;
+    return STEP_OUTAGE;
+}
+
 enum engine_step engine_step(struct engine *engine, bool waits, struct error *err)
 {
     struct engine_progress *progress = engine->progress;
-    enum engine_step step = engine->reader == NULL ? begin_attempt(engine, err) : go_on(engine, waits, err);
+    bool was_writer = engine->reader != NULL;
+    int64_t epoch = engine->owner.epoch;
+    enum engine_step step = was_writer ? go_on(engine, waits, err) : begin_attempt(engine, err);
     bool goes_on = step == STEP_WORKED || step == STEP_IDLE;
     if (!goes_on)
         drop_attempt(engine);
+    if (step == STEP_FAILED && err->kind == ERROR_DAMAGED && (was_writer || engine->owner.epoch != epoch))
+        step = confirm_damage(engine, err);
     progress->phase = goes_on ? ENGINE_APPLYING : step == STEP_OUTAGE ? ENGINE_WAITING : ENGINE_ABSENT;
     progress->alive_at = g_get_monotonic_time();
     return step;
