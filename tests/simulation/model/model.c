@@ -193,11 +193,11 @@ static bool is_at_flaw(const struct share *share)
 {
     int64_t next_end = NEVER, next_flaw = NEVER;
     for_events (change) {
-        if (change->kind != EVENT_CHANGE || !share_has(share, change->record) || !change->is_logged ||
+        if (change->kind != EVENT_CHANGE || !share_has(share, change->record) || !table_wants(share->table, change) ||
             change->undone_at != NEVER || topic_ended_at(change) < share->applied_to)
             continue;
         next_end = MIN(next_end, topic_ended_at(change));
-        if (change->flaw != FLAW_NONE && table_wants(share->table, change))
+        if (change->flaw != FLAW_NONE)
             next_flaw = MIN(next_flaw, topic_ended_at(change));
     }
     return next_flaw != NEVER && next_flaw == next_end;
