@@ -70,7 +70,9 @@ static bool is_explained(const struct process *ended, const struct error *err)
         return supervisor.had_loss && strstr(err->cause, "the topic has a gap") != NULL;
     case ERROR_FAILED:
     case ERROR_OUTAGE:
-        return ended->troubled || ended->rivalled || ended->stopping;
+        /* A load must be run again if an exception was dismissed under it. */
+        return ended->troubled || ended->rivalled || ended->stopping ||
+               (ended->role == ROLE_COMMAND && strstr(err->cause, "\"ironwake_exceptions\" has changed") != NULL);
     default:
         return false;
     }
