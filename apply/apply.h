@@ -42,6 +42,7 @@ struct apply_settings {
     int partitions;
     enum retention retention; /* of `topic`, if it is to be created */
     struct exception_limits limits;
+    bool has_batch_jobs; /* the source has a DL/I batch feed */
     /* Once this is set, apply what the topic then holds, and return. NULL: follow the topic. */
     const atomic_bool *finish;
     /* Once this is set, the engines stop as at a shutdown, and the rest of the process goes on. May be NULL. */

@@ -17,6 +17,7 @@ static const struct {
     {"as_of", offsetof(struct tally, window.as_of)},
     {"until", offsetof(struct tally, window.until)},
     {"loaded_at", offsetof(struct tally, loaded_at)},
+    {"loaded_offset", offsetof(struct tally, loaded_offset)},
     {"state", offsetof(struct tally, spill.state)},
     {"needs_basis", offsetof(struct tally, spill.needs_basis)},
     {"reloaded", offsetof(struct tally, spill.reloaded)},
@@ -110,6 +111,62 @@ static void read_tallies(struct checkpoint *point, const json_t *saved, struct m
     }
 }
 
+void checkpoint_place_from_json(struct checkpoint *point, const json_t *saved)
+{
+    stream_cursor_clear(&point->cursor);
+    stream_cursor_from_json(&point->cursor, json_object_get(saved, "cursor"));
+    point->last_commit_offset = json_member_integer(saved, "last_commit_offset");
+    point->last_commit_time = json_member_integer(saved, "last_commit_time");
+    point->last_marker_time = json_member_integer(saved, "last_marker_time");
+    point->order_time = json_member_integer(saved, "order_time");
+    g_free(point->open_gap);
+    point->open_gap = g_strdup(json_string_value(json_object_get(saved, "open_gap")));
+}
+
+json_t *checkpoint_place_to_json(const struct checkpoint *point)
+{
+    return json_pack("{so sI sI sI sI ss?}", "cursor", stream_cursor_to_json(&point->cursor), "last_commit_offset",
+                     (json_int_t)point->last_commit_offset, "last_commit_time", (json_int_t)point->last_commit_time,
+                     "last_marker_time", (json_int_t)point->last_marker_time, "order_time",
+                     (json_int_t)point->order_time, "open_gap", point->open_gap);
+}
+
+/* The order time that a message shows capture to have reached, or 0. */
+static int64_t time_reached(const struct message *message)
+{
+    if (message->kind == MESSAGE_CHANGE || message->kind == MESSAGE_EXCEPTION || !message_is_captured(message))
+        return 0;
+    return message->kind == MESSAGE_MARKER ? message->marker.order_time : message->note.order_time;
+}
+
+void checkpoint_note_message(struct checkpoint *point, const struct message *message, int64_t offset)
+{
+    point->order_time = MAX(point->order_time, time_reached(message));
+    if (message->kind == MESSAGE_MARKER && !message_is_operators(message))
+        point->last_marker_time = MAX(point->last_marker_time, message->position.time);
+    if (message->kind == MESSAGE_MARKER && message->marker.outcome == OUTCOME_COMMIT) {
+        point->last_commit_offset = offset;
+        point->last_commit_time = MAX(point->last_commit_time, message->marker.order_time);
+    }
+}
+
+bool checkpoint_has_diffs(const struct checkpoint *point)
+{
+    for (size_t i = 0; i < point->cursor.origin_count; i++) {
+        if (g_str_has_prefix(point->cursor.origins[i].name, ORIGIN_DIFF))
+            return true;
+    }
+    return false;
+}
+
+int64_t checkpoint_applied(const struct checkpoint *point)
+{
+    int64_t applied = 0;
+    for (size_t i = 0; i < point->mapping_count; i++)
+        applied += tally_applied(&point->tallies[i]);
+    return applied;
+}
+
 bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping *const *mappings, size_t mapping_count,
                      struct error *err)
 {
@@ -125,16 +182,13 @@ bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping
     g_autoptr(json_t) saved = json_from_bytes(text);
     if (!check_version(saved, err))
         return false;
-    stream_cursor_from_json(&point->cursor, json_object_get(saved, "cursor"));
+    checkpoint_place_from_json(point, saved);
     point->partitions = (int)json_member_integer(saved, "partitions");
-    point->last_commit_offset = json_member_integer(saved, "last_commit_offset");
-    point->last_commit_time = json_member_integer(saved, "last_commit_time");
     point->unmapped = json_member_integer(saved, "unmapped");
-    point->last_marker_time = json_member_integer(saved, "last_marker_time");
-    point->open_gap = g_strdup(json_string_value(json_object_get(saved, "open_gap")));
+    point->restarted_from = json_member_integer(saved, "restarted_from");
+    point->rebuilding = json_is_true(json_object_get(saved, "rebuilding"));
     if (strlen(json_member_text(saved, "load_stream")) == STREAM_ID_LENGTH)
         point->load_stream = g_strdup(json_member_text(saved, "load_stream"));
-    point->order_time = json_member_integer(saved, "order_time");
     read_tallies(point, json_object_get(saved, "mappings"), mappings);
     return true;
 }
@@ -177,12 +231,14 @@ json_t *checkpoint_to_json(const struct checkpoint *point)
             json_object_set_new(tally, "leader", json_string(point->names[point->tallies[i].leader]));
         json_object_set_new(mappings, point->names[i], tally);
     }
-    return json_pack("{si so si sI sI sI sI sI ss* ss* so}", "version", CHECKPOINT_VERSION, "cursor",
-                     stream_cursor_to_json(&point->cursor), "partitions", point->partitions, "last_commit_offset",
-                     (json_int_t)point->last_commit_offset, "last_commit_time", (json_int_t)point->last_commit_time,
-                     "unmapped", (json_int_t)point->unmapped, "last_marker_time", (json_int_t)point->last_marker_time,
-                     "order_time", (json_int_t)point->order_time, "open_gap", point->open_gap, "load_stream",
-                     point->load_stream, "mappings", mappings);
+    json_t *saved =
+        json_pack("{si si sI ss* so}", "version", CHECKPOINT_VERSION, "partitions", point->partitions, "unmapped",
+                  (json_int_t)point->unmapped, "load_stream", point->load_stream, "mappings", mappings);
+    json_object_update_new(saved, checkpoint_place_to_json(point));
+    set_unless_zero(saved, "restarted_from", point->restarted_from);
+    if (point->rebuilding)
+        json_object_set_new(saved, "rebuilding", json_true());
+    return saved;
 }
 
 void checkpoint_json_count(json_t *point, const char *mapping, enum count count, int64_t more)

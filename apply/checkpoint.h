@@ -40,6 +40,7 @@ struct tally {
                    /* Of its last load: */
     struct window window;
     int64_t loaded_at;
+    int64_t loaded_offset; /* if its copy had no time: the commits before this offset are older than it */
     char load_id[LOAD_ID_LENGTH + 1];
 };
 
@@ -48,11 +49,13 @@ typedef struct checkpoint {
     int partitions;
     int64_t last_commit_offset, last_commit_time; /* 0 before the first */
     int64_t last_marker_time;
-    int64_t order_time; /* that capture had reached */
-    char *open_gap;     /* a loss whose end is not known yet; or NULL */
-    char *load_stream;  /* the stream id of the exceptions that loads made here; or NULL */
-    int64_t unmapped;   /* committed changes that no mapping wanted */
-    const char **names; /* of the mappings */
+    int64_t order_time;     /* that capture had reached */
+    char *open_gap;         /* a loss whose end is not known yet; or NULL */
+    char *load_stream;      /* the stream id of the exceptions that loads made here; or NULL */
+    int64_t unmapped;       /* committed changes that no mapping wanted */
+    int64_t restarted_from; /* the time of the last apply --from, or 0 */
+    bool rebuilding;        /* from condense files, which have yet to give it its open units */
+    const char **names;     /* of the mappings */
     struct tally *tallies;
     size_t mapping_count;
 } checkpoint;
@@ -65,6 +68,18 @@ void checkpoint_clear(struct checkpoint *point);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(checkpoint, checkpoint_clear)
 
 json_t *checkpoint_to_json(const struct checkpoint *point);
+/* The part of that which says where in the stream it stands, and is the same for any reader. */
+json_t *checkpoint_place_to_json(const struct checkpoint *point);
+void checkpoint_place_from_json(struct checkpoint *point, const json_t *saved);
+/* Moves its times on for a message that the stream has accepted. */
+void checkpoint_note_message(struct checkpoint *point, const struct message *message, int64_t offset);
+/* Whether the units that end now lie before the time of an apply --from. */
+static inline bool checkpoint_skips(const struct checkpoint *point)
+{
+    return MAX(point->order_time, point->last_commit_time) < point->restarted_from;
+}
+bool checkpoint_has_diffs(const struct checkpoint *point);
+int64_t checkpoint_applied(const struct checkpoint *point);
 /* Adds to a count in the JSON form, for what is known only once the rows are written. */
 void checkpoint_json_count(json_t *point, const char *mapping, enum count count, int64_t more);
 

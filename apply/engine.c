@@ -34,18 +34,10 @@ struct engine {
     bool starved;
 };
 
-static int64_t count_applied(const struct checkpoint *point)
-{
-    int64_t applied = 0;
-    for (size_t i = 0; i < point->mapping_count; i++)
-        applied += tally_applied(&point->tallies[i]);
-    return applied;
-}
-
 static void show_progress(struct engine *engine)
 {
     struct engine_progress *progress = engine->progress;
-    progress->applied = count_applied(session_checkpoint(engine->work)) - engine->applied_before;
+    progress->applied = checkpoint_applied(session_checkpoint(engine->work)) - engine->applied_before;
     int64_t committed = session_committed_offset(engine->work);
     if (!progress->has_committed || committed != progress->committed)
         queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
@@ -183,7 +175,7 @@ static bool take_over(struct engine *engine, struct error *err)
     if (engine->work == NULL || !session_finish(engine->work, err))
         return false;
     if (!engine->began) {
-        engine->applied_before = count_applied(session_checkpoint(engine->work)) - engine->progress->applied;
+        engine->applied_before = checkpoint_applied(session_checkpoint(engine->work)) - engine->progress->applied;
         if (engine->owner.partition == 0 && !settings->stands_in)
             report_states(session_checkpoint(engine->work));
     }

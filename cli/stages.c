@@ -36,6 +36,7 @@ struct apply_settings stage_apply(const struct pipeline *loaded, const atomic_bo
                                    .exception_topic = loaded->exception_topic,
                                    .uow_topic = loaded->uow_topic,
                                    .limits = loaded->exception_limits,
+                                   .has_batch_jobs = loaded->source.feed != NULL,
                                    .finish = finish,
                                    .patience = finish != NULL ? PATIENCE_ONCE : WAIT_FOREVER};
 }

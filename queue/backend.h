@@ -48,6 +48,7 @@ struct queue_ops {
 
 struct queue *local_queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err);
 struct queue *kafka_queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err);
+struct queue *condensed_queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err);
 /* The same under every address of one cluster. NULL if the brokers give none; otherwise the caller frees it. */
 char *kafka_cluster_id(struct queue *base);
 

@@ -62,13 +62,15 @@ static bool read_settings(GStrvBuilder *settings, const char *path, struct error
 
 bool copy_end_parse(struct copy_end *end, const char *url, const char *file, char *const *overrides, struct error *err)
 {
-    if (!g_str_has_prefix(url, "local:") && strchr(url, '@') != NULL) {
+    if (!g_str_has_prefix(url, "local:") && !g_str_has_prefix(url, "condensed:") && strchr(url, '@') != NULL) {
         error_set(err, ERROR_CONFIG, "a queue's address cannot hold a user or a password");
         return error_set_hint(err, "Put sasl.username and sasl.password in a file, for --%s-config.", end->role);
     }
     end->url = url;
     if (!queue_parse_topic_url(url, &end->settings, &end->topic, err))
         return false;
+    if (end->settings.kind == QUEUE_CONDENSED && strcmp(end->role, "to") == 0)
+        return error_set(err, ERROR_CONFIG, "copyq only reads condense files; \"ironwake condense\" writes them");
     if (end->settings.kind != QUEUE_KAFKA && (file != NULL || overrides != NULL))
         return error_set(err, ERROR_CONFIG, "--%s-config and --%s-set are for Kafka, but %s is a local queue",
                          end->role, end->role, url);

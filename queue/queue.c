@@ -7,6 +7,11 @@
 
 bool queue_parse_topic_url(const char *url, struct queue_settings *settings, char **topic, struct error *err)
 {
+    if (g_str_has_prefix(url, "condensed:")) {
+        *settings = (struct queue_settings){.kind = QUEUE_CONDENSED, .address = g_strdup(url + strlen("condensed:"))};
+        *topic = g_strdup("cdc");
+        return true;
+    }
     bool kafka = g_str_has_prefix(url, "kafka://");
     if (kafka || g_str_has_prefix(url, "local:")) {
         const char *address = url + strlen(kafka ? "kafka://" : "local:");
@@ -19,12 +24,15 @@ bool queue_parse_topic_url(const char *url, struct queue_settings *settings, cha
         }
     }
     error_set(err, ERROR_CONFIG, "\"%s\" does not name a topic", url);
-    return error_set_hint(err, "Write kafka://HOST:PORT/TOPIC or local:FILE#TOPIC.");
+    return error_set_hint(
+        err, "Write kafka://HOST:PORT/TOPIC or local:FILE#TOPIC, or to read condense files, condensed:FOLDER.");
 }
 
 queue *queue_open(const struct queue_settings *settings, struct queue_use use, struct error *err)
 {
-    queue *handle = (settings->kind == QUEUE_KAFKA ? kafka_queue_open : local_queue_open)(settings, use, err);
+    static __typeof__(&queue_open) const openers[] = {
+        [QUEUE_LOCAL] = local_queue_open, [QUEUE_KAFKA] = kafka_queue_open, [QUEUE_CONDENSED] = condensed_queue_open};
+    queue *handle = openers[settings->kind](settings, use, err);
     if (handle != NULL)
         handle->patience = use.patience;
     return handle;

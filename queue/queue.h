@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-enum queue_kind { QUEUE_LOCAL, QUEUE_KAFKA };
+enum queue_kind { QUEUE_LOCAL, QUEUE_KAFKA, QUEUE_CONDENSED /* a folder of condense files, which is only read */ };
 
 struct queue_settings {
     enum queue_kind kind;
@@ -12,7 +12,8 @@ struct queue_settings {
     char **kafka;  /* for librdkafka: name, value, name, value, ..., NULL. May be NULL */
 };
 
-/* Splits kafka://HOST:PORT/TOPIC or local:FILE#TOPIC. The caller frees `settings->address` and `*topic`. */
+/* Splits kafka://HOST:PORT/TOPIC, local:FILE#TOPIC or condensed:FOLDER. The caller frees `settings->address` and
+ * `*topic`. */
 bool queue_parse_topic_url(const char *url, struct queue_settings *settings, char **topic, struct error *err);
 
 /* Tries the settings and the connection, and creates nothing. */

@@ -80,13 +80,19 @@ static enum stream_verdict judge(struct stream_cursor *cursor, const struct mess
     return judge_order(origin, message, err);
 }
 
-enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, struct bytes encoded,
-                                 struct message *message, struct error *err)
+enum stream_verdict stream_admit_decoded(struct stream_cursor *cursor, int64_t offset, const struct message *message,
+                                         struct error *err)
 {
-    enum stream_verdict verdict = message_decode(encoded, message, err) ? judge(cursor, message, err) : STREAM_FAILED;
+    enum stream_verdict verdict = judge(cursor, message, err);
     if (verdict != STREAM_FAILED)
         cursor->next_offset = offset + 1;
     return verdict;
+}
+
+enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, struct bytes encoded,
+                                 struct message *message, struct error *err)
+{
+    return message_decode(encoded, message, err) ? stream_admit_decoded(cursor, offset, message, err) : STREAM_FAILED;
 }
 
 void stream_cursor_skip_to(struct stream_cursor *cursor, int64_t offset)

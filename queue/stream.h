@@ -25,6 +25,8 @@ enum stream_verdict { STREAM_ACCEPT, STREAM_SKIP, STREAM_FAILED };
 /* Decodes the message at `offset` and judges it. On failure the cursor stays where it was. */
 enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, struct bytes encoded,
                                  struct message *message, struct error *err);
+enum stream_verdict stream_admit_decoded(struct stream_cursor *cursor, int64_t offset, const struct message *message,
+                                         struct error *err);
 
 /* Adds the origin if it is new. The pointer lasts until another is added. */
 struct origin_state *stream_origin(struct stream_cursor *cursor, struct bytes name);

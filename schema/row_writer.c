@@ -1,13 +1,11 @@
 #include "schema/row_writer.h"
 
-#include <avro.h>
 #include <errno.h>
 
-#include "base/avro_binary.h"
+#include "schema/avro_file.h"
 
 #define FLUSH_SIZE (128 << 10)
 #define KEY_COPY 32 /* a copy of a fixed size is a pair of moves, not a call */
-#define SYNC_LENGTH 16
 
 struct row_writer {
     enum row_format format;
@@ -19,7 +17,7 @@ struct row_writer {
     size_t *key_ends;
     struct buffer header; /* Avro: of the file, and of the block in `pending` */
     int64_t rows;         /* in `pending` */
-    uint8_t sync[SYNC_LENGTH];
+    struct avro_sync sync;
 };
 
 bool row_format_parse(const char *name, enum row_format *format, struct error *err)
@@ -119,26 +117,10 @@ static void put_csv(row_writer *writer, const struct value *values)
     buffer_append(&writer->pending, "\n", 1);
 }
 
-/* avro-c's own file writer would drop the logical types from the header, so it only checks the schema. */
 static bool start_avro(row_writer *writer, const char *name, struct error *err)
 {
     g_autoptr(json_t) schema = avro_row_schema(name, writer->columns, writer->count);
-    g_autofree char *text = json_dumps(schema, JSON_COMPACT);
-    avro_schema_t parsed = NULL;
-    if (avro_schema_from_json_length(text, strlen(text), &parsed) != 0)
-        return error_set(err, ERROR_CONFIG, "cannot describe the columns in Avro: %s", avro_strerror());
-    avro_schema_decref(parsed);
-
-    const char *const metadata[] = {"avro.schema", text, "avro.codec", "null"};
-    buffer_append(&writer->header, "Obj\x01", 4);
-    avro_put_long(&writer->header, G_N_ELEMENTS(metadata) / 2);
-    for (size_t i = 0; i < G_N_ELEMENTS(metadata); i++)
-        avro_put_bytes(&writer->header, bytes_of_text(metadata[i]));
-    avro_put_long(&writer->header, 0);
-    for (size_t i = 0; i < SYNC_LENGTH; i++)
-        writer->sync[i] = (uint8_t)g_random_int();
-    buffer_append(&writer->header, writer->sync, SYNC_LENGTH);
-    return true;
+    return avro_file_begin(schema, NULL, &writer->sync, &writer->header, err);
 }
 
 row_writer *row_writer_new(enum row_format format, const char *name, const struct column *columns, size_t count,
@@ -169,11 +151,8 @@ bool row_writer_put(row_writer *writer, const struct value *values, struct error
 
 bool row_writer_flush(row_writer *writer, struct error *err)
 {
-    if (writer->format == ROWS_AVRO && writer->rows > 0) {
-        avro_put_long(&writer->header, writer->rows);
-        avro_put_long(&writer->header, (int64_t)writer->pending.length);
-        buffer_append(&writer->pending, writer->sync, SYNC_LENGTH);
-    }
+    if (writer->format == ROWS_AVRO && writer->rows > 0)
+        avro_file_frame(&writer->sync, writer->rows, &writer->header, &writer->pending);
     writer->rows = 0;
     return write_out(writer, &writer->header, err) && write_out(writer, &writer->pending, err);
 }

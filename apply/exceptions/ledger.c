@@ -117,6 +117,7 @@ static struct entry *take_row(ledger *book, size_t mapping, const struct value *
                             .field = bytes_to_text(values[LEDGER_FIELD].bytes),
                             .cause = bytes_to_text(values[LEDGER_CAUSE].bytes),
                             .dismissed_at = (int64_t)values[LEDGER_DISMISSED_AT].number,
+                            .commit_offset = (int64_t)values[LEDGER_COMMIT_OFFSET].number,
                             .foreign = values[LEDGER_FOREIGN].number != 0,
                             .loaded = values[LEDGER_COMMIT_OFFSET].number == 0};
     buffer_append(&entry->stale_key, values[LEDGER_STALE_KEY].bytes.data, values[LEDGER_STALE_KEY].bytes.length);
@@ -286,6 +287,19 @@ void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key, bool 
     }
     for (guint i = 0; i < under->len; i++)
         ledger_close(book, under->pdata[i], EXCEPTION_SUPERSEDED);
+}
+
+void ledger_close_since(ledger *book, size_t mapping, int64_t offset)
+{
+    g_autoptr(GPtrArray) since = g_ptr_array_new();
+    for (GTreeNode *node = g_tree_node_first(book->pages[mapping].entries); node != NULL;
+         node = g_tree_node_next(node)) {
+        struct entry *entry = g_tree_node_value(node);
+        if (!entry->foreign && entry->commit_offset >= offset)
+            g_ptr_array_add(since, entry);
+    }
+    for (guint i = 0; i < since->len; i++)
+        ledger_close(book, since->pdata[i], EXCEPTION_SUPERSEDED);
 }
 
 static gboolean collect_foreign(gpointer key, gpointer value, gpointer found)

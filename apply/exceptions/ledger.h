@@ -18,7 +18,7 @@ struct entry {
     struct bytes key;
     char *id, *kind, *field, *cause;
     struct buffer stale_key;
-    int64_t dismissed_at;
+    int64_t dismissed_at, commit_offset;
     bool foreign;
     bool loaded; /* it came from a load, so it is later than any change that the load's copy covers */
 };
@@ -64,6 +64,9 @@ void ledger_close(ledger *book, struct entry *entry, const char *state);
 void ledger_restate(ledger *book, struct entry *entry, struct fault fault);
 /* Supersedes every entry whose key starts with an ancestor's, or with an empty key, all of the mapping's. */
 void ledger_sweep(ledger *book, size_t mapping, struct bytes ancestor_key, bool spare_loaded);
+
+/* Supersedes the mapping's entries of this stream's changes that were committed at or after `offset`. */
+void ledger_close_since(ledger *book, size_t mapping, int64_t offset);
 
 /* The open entries from other streams. The array borrows them. */
 GPtrArray *ledger_open_foreign(const ledger *book);

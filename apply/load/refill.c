@@ -4,6 +4,7 @@
 
 #include "apply/load/bulk.h"
 #include "apply/load/replay.h"
+#include "apply/restart/restart.h"
 #include "apply/session/parts.h"
 #include "base/outage.h"
 
@@ -69,10 +70,12 @@ static bool open_queue(const struct refill_request *request, queue **handle, str
 static bool find_replay(const struct refill_request *request, queue *handle, int partition,
                         const struct checkpoint *point, struct replay_range *range, struct error *err)
 {
-    *range = (struct replay_range){
-        request->settings, handle, partition, request->as_of, {.end = point->cursor.next_offset}, false};
-    for (size_t i = 0; i < point->cursor.origin_count; i++)
-        range->has_diffs |= g_str_has_prefix(point->cursor.origins[i].name, ORIGIN_DIFF);
+    *range = (struct replay_range){.settings = request->settings,
+                                   .queue = handle,
+                                   .partition = partition,
+                                   .since = request->as_of,
+                                   .offsets.end = point->cursor.next_offset,
+                                   .has_diffs = checkpoint_has_diffs(point)};
     return replay_find_start(range, err);
 }
 
@@ -94,7 +97,7 @@ bool refill_check(const struct refill_request *request, struct error *err)
             (needs_replay(request, &point) && !find_replay(request, handle, partition, &point, &range, err)))
             return false;
     }
-    return true;
+    return request->as_of == 0 || check_outside_batch_jobs(settings, request->as_of, err);
 }
 
 static void close_shares(refill *cutover)
@@ -194,6 +197,7 @@ static bool start_over(refill *cutover, struct share *share, struct error *err)
         g_clear_pointer(&tally->needs_load, g_free);
         g_strlcpy(tally->load_id, request->id, sizeof tally->load_id);
         tally->loaded_at = g_get_real_time();
+        tally->loaded_offset = request->as_of == 0 ? work->point.cursor.next_offset : 0;
         tally->spill.needs_basis = false;
         tally->spill.reloaded = !tally_is_live(tally);
         if (tally->leader == request->mappings[i])

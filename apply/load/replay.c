@@ -9,6 +9,7 @@ struct reading {
     struct stream_cursor cursor;
     GHashTable *whole; /* the ids of the open units whose first change was read */
     bool timed;        /* a message with a time has been read */
+    bool ordered;      /* `by_order`, and that commit has been read */
     bool too_late;     /* something wanted lies before the range */
 };
 
@@ -20,7 +21,8 @@ static bool began_in_range(struct reading *reading, const struct message *messag
     bool settles = message->kind == MESSAGE_MARKER && message->marker.outcome <= OUTCOME_ROLLBACK;
     bool ends = settles && !message_is_operators(message);
     bool whole = ends ? g_hash_table_remove(reading->whole, id) : g_hash_table_contains(reading->whole, id);
-    reading->too_late |= settles && !whole && message->position.time >= reading->range->since;
+    reading->ordered |= reading->range->by_order && settles && message->marker.order_time >= reading->range->since;
+    reading->too_late |= settles && !whole && (reading->ordered || message->position.time >= reading->range->since);
     return whole;
 }
 

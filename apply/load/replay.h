@@ -10,6 +10,7 @@ struct replay_range {
     int64_t since; /* every unit that ended at or after this time is wanted whole */
     struct offsets offsets;
     bool has_diffs; /* the partition has had messages from a diff */
+    bool by_order;  /* so is every unit from the first commit whose order time is at or after `since` */
 };
 
 /* Sets `offsets.first`, going back from `offsets.end` no further than needed. Fails with ERROR_CONFIG if the topic no

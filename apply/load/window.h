@@ -21,3 +21,9 @@ enum window_verdict window_judge(struct window window, const struct ended_change
 
 /* Makes `undo` the change that puts back what `change` replaced. False if the log does not give that. */
 bool window_invert(const struct message *change, struct message *undo);
+
+/* Whether the marker is of a DL/I batch job that began before `time`, and was written at or after it. */
+static inline bool window_splits_job(int64_t time, const struct message *marker)
+{
+    return marker->marker.order_time < time && time <= marker->position.time;
+}

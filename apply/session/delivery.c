@@ -18,7 +18,11 @@ static enum refusal add_rows(session *work, size_t mapping, const struct effect 
     if (singly && !session_clear_the_way(work, err))
         return REFUSAL_FAILURE;
     for (size_t i = 0; i < effect->row_count; i++) {
-        if (batch_add(work->filling, mapping, lenient, &effect->rows[i]))
+        struct row_change row = effect->rows[i];
+        /* A history table has the rows of a change that comes again. */
+        if (work->again_from != 0 && row.action == ROW_INSERT)
+            row.action = ROW_UPSERT;
+        if (batch_add(work->filling, mapping, lenient, &row))
             continue;
         if (!lenient) {
             error_set(err, ERROR_DATA, "conflict in table \"%s\"", work->names[mapping]);
@@ -170,7 +174,8 @@ static bool deliver_to_own(session *work, size_t mapping, const struct ended_cha
         return true;
     switch (ended->fate) {
     case FATE_COMMITTED:
-        return deliver_committed(work, mapping, ended, ended->unsure || verdict == WINDOW_UPSERT, goes_singly(work),
+        return deliver_committed(work, mapping, ended,
+                                 ended->unsure || verdict == WINDOW_UPSERT || work->again_from != 0, goes_singly(work),
                                  err);
     case FATE_ROLLED_BACK:
         return verdict != WINDOW_RESTORE || restore(work, mapping, ended, err);
@@ -224,6 +229,11 @@ static bool deliver_to_table(session *work, const struct stop *stop, const struc
     struct tally *tally = &work->point.tallies[stop->mapping];
     enum window_verdict verdict = window_judge(tally->window, ended, work->marker);
     tally_note_end(tally, work->marker);
+    /* The job had not been published when the time was given. */
+    if (window_splits_job(tally->window.as_of, work->marker) &&
+        !session_needs_load(work, stop->mapping, "it was loaded or activated as of a time inside a DL/I batch job",
+                            err))
+        return false;
     if (verdict == WINDOW_BEFORE)
         spill_drop(work, stop, ended);
     if (!goes_singly(work) && work->noted != work->delivered)
@@ -251,12 +261,16 @@ static bool deliver_to(session *work, const struct stop *stop, const struct ende
     const struct tally *tally = &work->point.tallies[stop->mapping];
     if (work->unspilling != NO_MAPPING)
         return tally->leader != work->unspilling || deliver_from_spill(work, stop, ended, err);
+    if (work->again_from != 0 && work->place.commit_offset < MAX(work->again_from, tally->loaded_offset))
+        return true;
     if (work->wanted != NULL) {
         /* A load's replay leaves to the spill what is in it. */
         bool in_spill = !tally_is_live(tally) && tally->spill.state != STATE_PARKED &&
                         work->place.commit_offset >= work->point.tallies[tally->leader].spill.began_at;
         return !work->wanted[stop->mapping] || in_spill || deliver_to_table(work, stop, ended, err);
     }
+    if (checkpoint_skips(&work->point) && tally->spill.state != STATE_PARKED)
+        return skip_change(work, stop, ended, err);
     if (tally_is_live(tally))
         return deliver_to_table(work, stop, ended, err);
     spill_take(work, stop, ended);

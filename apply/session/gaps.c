@@ -73,8 +73,7 @@ bool close_gap(session *work, int64_t time, struct error *err)
     return true;
 }
 
-/* The queue lacks changes that ended at or before `time`, so only a table loaded from a later copy has them. */
-static bool lose_through(session *work, int64_t time, struct error *err)
+bool take_loss(session *work, int64_t time, struct error *err)
 {
     for (size_t i = 0; i < work->settings->mapping_count; i++) {
         struct tally *tally = &work->point.tallies[i];
@@ -86,16 +85,22 @@ static bool lose_through(session *work, int64_t time, struct error *err)
     return true;
 }
 
-bool session_skip_loss(session *work, int64_t offset, int64_t time, struct error *err)
+void session_drop_units(session *work)
 {
-    stream_cursor_skip_to(&work->point.cursor, offset);
     assembler_drop_saved(work->units);
     assembler_free(work->units);
     work->units = assembler_new(session_assembler_hooks(work));
-    return lose_through(work, time, err);
+}
+
+bool session_skip_loss(session *work, int64_t offset, int64_t time, struct error *err)
+{
+    stream_cursor_skip_to(&work->point.cursor, offset);
+    work->point.rebuilding = false;
+    session_drop_units(work);
+    return take_loss(work, time, err);
 }
 
 bool take_cut_unit(session *work, const struct message *message, struct error *err)
 {
-    return message->kind != MESSAGE_MARKER || lose_through(work, message->position.time, err);
+    return message->kind != MESSAGE_MARKER || take_loss(work, message->position.time, err);
 }

@@ -22,12 +22,6 @@ static bool take_message(session *work, const struct message *message, const str
         return true;
     if (work->point.open_gap != NULL && message_is_captured(message) && !close_gap(work, message->position.time, err))
         return false;
-    if (message->kind == MESSAGE_MARKER && !message_is_operators(message))
-        work->point.last_marker_time = MAX(work->point.last_marker_time, message->position.time);
-    if (message->kind == MESSAGE_MARKER && message->marker.outcome == OUTCOME_COMMIT) {
-        work->point.last_commit_offset = record->offset;
-        work->point.last_commit_time = MAX(work->point.last_commit_time, message->marker.order_time);
-    }
     if (work->point.cursor.joins_midway && assembler_missed_start(work->units, message))
         return take_cut_unit(work, message, err);
     return assemble(work, work->units, message, record, err);
@@ -64,14 +58,6 @@ bool session_replay(session *work, const struct replay_range *range, struct erro
     return replayed;
 }
 
-/* The order time that a message shows capture to have reached, or 0. */
-static int64_t time_reached(const struct message *message)
-{
-    if (message->kind == MESSAGE_CHANGE || message->kind == MESSAGE_EXCEPTION || !message_is_captured(message))
-        return 0;
-    return message->kind == MESSAGE_MARKER ? message->marker.order_time : message->note.order_time;
-}
-
 static bool take_record(session *work, const struct queue_record *record, struct error *err)
 {
     struct checkpoint *point = &work->point;
@@ -80,7 +66,7 @@ static bool take_record(session *work, const struct queue_record *record, struct
     if (verdict == STREAM_FAILED)
         return false;
     if (verdict == STREAM_ACCEPT) {
-        point->order_time = MAX(point->order_time, time_reached(&message));
+        checkpoint_note_message(point, &message, record->offset);
         /* A unit that commits at the very time is still applied. */
         if (work->draining)
             spill_end_draining(point, record->offset, point->order_time - 1);
@@ -94,6 +80,12 @@ static bool take_record(session *work, const struct queue_record *record, struct
 
 bool session_take(session *work, const struct queue_record *record, struct error *err)
 {
+    if (work->point.rebuilding) {
+        error_set(err, ERROR_FAILED, "partition %d of the target is being rebuilt from condense files",
+                  work->owner->partition);
+        return error_set_hint(
+            err, "Let \"ironwake apply --condensed\" finish, or run it again. To give it up, use --from TIME.");
+    }
     if (!session_begin_unit(work, record->offset, err))
         return false;
     return take_record(work, record, err) ||

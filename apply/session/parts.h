@@ -44,6 +44,7 @@ struct session {
 
     const struct state_owner *unit_owner; /* under whose name open units are saved */
     bool *wanted;                         /* in a load: whether each mapping is part of it. Otherwise NULL */
+    int64_t again_from;                   /* in a replay for apply --from: the first commit's offset. Otherwise 0 */
     GHashTable *restored;                 /* hashes of the keys that the unit in hand has put back */
 
     ledger *ledger;
@@ -84,6 +85,9 @@ bool take_gap(session *work, const struct note *note, struct error *err);
 /* The open gap ends at this time. */
 bool close_gap(session *work, int64_t time, struct error *err);
 
+/* The queue lacks changes that ended at or before `time`, so only a table loaded from a later copy has them. */
+bool take_loss(session *work, int64_t time, struct error *err);
+void session_drop_units(session *work);
 /* For a load: goes on at `offset`, where the logs had reached `time`, since the topic has lost what came before. */
 bool session_skip_loss(session *work, int64_t offset, int64_t time, struct error *err);
 /* After that: a change or marker of a unit whose beginning was lost. */
@@ -124,6 +128,9 @@ bool divert_change(session *work, size_t mapping, const struct ended_change *end
 struct fault fault_of(enum refusal refusal, const struct error *err);
 bool take_recycled(session *work, struct bytes encoded, struct error *err);
 bool restore_ledger(session *work, struct error *err);
+
+/* For a change that ended before the time of an apply --from. */
+bool skip_change(session *work, const struct stop *stop, const struct ended_change *ended, struct error *err);
 
 /* What a change is counted as while it is in a spill. */
 enum count spill_counts_as(const struct spill *spill, enum fate fate, int64_t commit_offset);

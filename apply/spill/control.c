@@ -2,6 +2,7 @@
 
 #include "apply/engine.h"
 #include "apply/lane.h"
+#include "apply/restart/restart.h"
 #include "apply/state.h"
 #include "base/log.h"
 #include "base/outage.h"
@@ -210,7 +211,8 @@ bool spill_control(const struct apply_settings *settings, enum spill_verb verb, 
                               .queue = handle,
                               .topic = topic,
                               .order = {.verb = verb, .mapping = mapping, .time = time}};
-    if (handle == NULL || !give_order(&control, err))
+    if (handle == NULL || (verb == VERB_ACTIVATE && time != 0 && !check_outside_batch_jobs(settings, time, err)) ||
+        !give_order(&control, err))
         return false;
     if (verb == VERB_PARK)
         return trim_all(&control, err);

@@ -178,6 +178,19 @@ static int64_t settled_through(const struct unit *unit)
     return MAX(unit->committed_through, unit->dropped_through);
 }
 
+int64_t assembler_oldest_change(const assembler *units)
+{
+    int64_t oldest = 0;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, units->open);
+    for (gpointer found; g_hash_table_iter_next(&each, NULL, &found);) {
+        const struct unit *unit = found;
+        if (settled_through(unit) < unit->changes && (oldest == 0 || unit->began_at < oldest))
+            oldest = unit->began_at;
+    }
+    return oldest;
+}
+
 static bool settle_unit(assembler *units, struct unit *unit, const struct message *marker, struct error *err)
 {
     bool by_operator = message_is_operators(marker);
@@ -262,6 +275,7 @@ bool assembler_add(assembler *units, const struct message *message, struct bytes
         return report_missing(message, changes, message->change.ordinal - 1, err);
     if (unit == NULL) {
         unit = open_unit(units, message->unit);
+        unit->began_at = message->position.time;
         unit->held = units->spare;
         units->spare = (struct buffer){0};
     }

@@ -54,3 +54,5 @@ void assembler_drop_saved(assembler *units);
 
 size_t assembler_size(const assembler *units); /* bytes of messages held */
 size_t assembler_count(const assembler *units);
+/* The time at which the oldest unit that awaits its outcome began, or 0. */
+int64_t assembler_oldest_change(const assembler *units);

@@ -47,6 +47,7 @@ bool unit_is_undone(const struct unit *unit, int64_t record)
 void unit_encode_header(const struct unit *unit, struct buffer *out)
 {
     avro_put_long(out, unit->changes);
+    avro_put_long(out, unit->began_at);
     avro_put_long(out, unit->committed_through);
     avro_put_long(out, unit->dropped_through);
     avro_put_long(out, unit->doubt_offset);
@@ -69,6 +70,7 @@ bool unit_decode_header(struct unit *unit, struct bytes header)
 {
     struct avro_cursor in = avro_cursor_over(header);
     unit->changes = avro_take_up_to(&in, INT64_MAX - 1);
+    unit->began_at = avro_take_long(&in);
     unit->committed_through = avro_take_up_to(&in, unit->changes);
     unit->dropped_through = avro_take_up_to(&in, unit->changes);
     unit->doubt_offset = avro_take_long(&in);

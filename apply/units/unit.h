@@ -12,6 +12,7 @@ struct undone {
 struct unit {
     struct bytes id;
     int64_t changes;
+    int64_t began_at; /* the time of its first change */
     /* An operator has closed the changes up to these ordinals. */
     int64_t committed_through, dropped_through;
     int64_t doubt_offset;  /* where it fell into doubt */

@@ -1,3 +1,4 @@
+#include "apply/restart/restart.h"
 #include "base/shutdown.h"
 #include "cli/stages.h"
 
@@ -5,13 +6,26 @@ static bool run(const struct command *command, int argc, char **argv, struct err
 {
     static const atomic_bool now = true;
     gboolean once = FALSE;
-    const GOptionEntry options[] = {OPTION_ONCE(&once), G_OPTION_ENTRY_NULL};
+    g_autofree char *from = NULL;
+    g_autofree char *condensed = NULL;
+    const GOptionEntry options[] = {OPTION_ONCE(&once),
+                                    {"from", 0, 0, G_OPTION_ARG_FILENAME, &from,
+                                     "Restart at the first unit committed at or after this time", "TIME"},
+                                    {"condensed", 0, 0, G_OPTION_ARG_FILENAME, &condensed,
+                                     "Apply these condense files in place of the queue, and exit", "FOLDER"},
+                                    G_OPTION_ENTRY_NULL};
+    int64_t time = 0;
     shutdown_on_signals();
     g_autoptr(pipeline) loaded = stage_load(command, argc, argv, options, err);
-    if (loaded == NULL)
+    if (loaded == NULL || (from != NULL && !time_parse(from, &time, err)))
         return false;
-    struct apply_settings settings = stage_apply(loaded, once ? &now : NULL);
-    return apply_run(&settings, err);
+    if (from != NULL && condensed != NULL)
+        return error_set(err, ERROR_CONFIG, "--from is for the queue, and does not go with --condensed");
+    struct apply_settings settings = stage_apply(loaded, once || condensed != NULL ? &now : NULL);
+    if (condensed != NULL)
+        return restart_from_files(&settings, condensed, err);
+    /* 0 stands for no time. */
+    return (from == NULL || restart_from_time(&settings, MAX(time, 1), once, err)) && apply_run(&settings, err);
 }
 
 const struct command apply_command = {
@@ -20,6 +34,8 @@ const struct command apply_command = {
     .summary = "Write the queue's committed changes to the target",
     .examples = "  ironwake apply bank.yaml          follow the queue until SIGTERM\n"
                 "  ironwake apply bank.yaml --once   apply what it holds now\n"
-                "  ironwake apply bank.yaml --once --set target=sqlite:copy.db\n",
+                "  ironwake apply bank.yaml --once --set target=sqlite:copy.db\n"
+                "  ironwake apply bank.yaml --from 2026-03-02T01:00:00Z\n"
+                "  ironwake apply bank.yaml --condensed archive\n",
     .run = run,
 };

@@ -171,7 +171,8 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     if (ok && (dump.elements_pointer_at < 0 || dump.token_at < 0))
         ok = error_set(err, ERROR_CONFIG, "an offset cannot be negative");
     for (char **operand = parsed.operands; ok && *operand != NULL; operand++) {
-        bool is_queue = g_str_has_prefix(*operand, "kafka://") || g_str_has_prefix(*operand, "local:");
+        bool is_queue = g_str_has_prefix(*operand, "kafka://") || g_str_has_prefix(*operand, "local:") ||
+                        g_str_has_prefix(*operand, "condensed:");
         ok = is_queue ? dump_queue(&dump, *operand, err) : dump_log(&dump, *operand, err);
     }
     g_strfreev(dump.kafka);

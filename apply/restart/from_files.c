@@ -1,0 +1,233 @@
+/* The files hold units that are assembled already, so they go straight to delivery, as a spill's do, under the offsets
+ * that their commits had in the topic. Meanwhile the checkpoint has no open units and says that it is rebuilding. The
+ * last transaction gives it the stream's state and the open units that condense had at the files' end. */
+#include "apply/restart/restart.h"
+
+#include <inttypes.h>
+
+#include "apply/restart/stand_in.h"
+#include "base/log.h"
+#include "base/shutdown.h"
+#include "queue/condensed/index.h"
+#include "queue/condensed/reader.h"
+#include "queue/condensed/units.h"
+
+struct source_files {
+    const char *folder;
+    bool net;
+    const json_t *last;
+    unit_store *units;
+    int64_t verified_from; /* the offset from which its files have passed their checksums */
+    int64_t applied_before, applied;
+};
+
+static bool has_news(const struct checkpoint *point, const json_t *last)
+{
+    return point->cursor.next_offset < cut_end(last) || point->rebuilding;
+}
+
+static bool check_fit(const struct checkpoint *point, const struct source_files *files, struct error *err)
+{
+    g_auto(checkpoint) end = {0};
+    checkpoint_place_from_json(&end, files->last);
+    if (point->cursor.identified && end.cursor.identified &&
+        memcmp(point->cursor.stream, end.cursor.stream, STREAM_ID_LENGTH) != 0) {
+        error_set(err, ERROR_CONFIG, "the files in \"%s\" are of another stream than the target has had",
+                  files->folder);
+        return error_set_hint(err, "Name the pipeline's own folder, or rebuild into a new database.");
+    }
+    if (!point->rebuilding || point->cursor.next_offset <= end.cursor.next_offset)
+        return true;
+    error_set(err, ERROR_CONFIG, "the files in \"%s\" end before the place that an unfinished rebuild has reached",
+              files->folder);
+    return error_set_hint(err, "Name the folder with which it began.");
+}
+
+static bool pass_chunk(void *context, struct bytes unit, int64_t chunk, struct bytes data, struct error *err)
+{
+    session *work = context;
+    if (work == NULL)
+        return true;
+    session_assembler_hooks(work).store(work, unit, chunk, data);
+    return !session_batch_reaches(work, 1) || session_write_part(work, err);
+}
+
+static bool verify(const struct checkpoint *point, struct source_files *files, struct error *err)
+{
+    int64_t offset = point->cursor.next_offset;
+    if (!check_fit(point, files, err))
+        return false;
+    if (!has_news(point, files->last) || offset >= files->verified_from)
+        return true;
+    files->verified_from = offset;
+    g_autoptr(condensed_reader) reader = condensed_open(files->folder, files->last, offset, err);
+    return reader != NULL && condensed_verify(reader, err) &&
+           unit_store_visit(files->units, false, pass_chunk, NULL, err);
+}
+
+static void end_draining(session *work, int64_t offset, int64_t time)
+{
+    if (work->draining)
+        spill_end_draining(&work->point, offset, time);
+}
+
+static bool take_change(session *work, const struct condensed_entry *entry, struct error *err)
+{
+    struct ended_change ended = {.encoded = entry->message,
+                                 .fate = (enum fate)entry->fate,
+                                 .unsure = entry->unsure || entry->is_net,
+                                 .revived = entry->revived};
+    struct message marker;
+    if (!entry_open_change(entry, &ended.message, &marker, err))
+        return false;
+    checkpoint_note_message(&work->point, &marker, entry->offset);
+    end_draining(work, entry->offset, work->point.order_time - 1);
+    work->message = entry->marker;
+    work->marker = &marker;
+    return deliver_change(work, &ended, err);
+}
+
+static bool take_entry(session *work, const struct condensed_entry *entry, struct error *err)
+{
+    struct message message;
+    switch (entry->kind) {
+    case ENTRY_CHANGE:
+        return take_change(work, entry, err);
+    case ENTRY_GAP_END:
+        return work->point.open_gap == NULL || close_gap(work, entry->time, err);
+    case ENTRY_LOSS:
+        return take_loss(work, entry->time, err);
+    default:
+        return message_decode(entry->message, &message, err) &&
+               (message.kind == MESSAGE_GAP ? take_gap(work, &message.note, err)
+                                            : take_recycled(work, entry->message, err));
+    }
+}
+
+/* Inside a cut of net changes, no commit is a state that the source had. Only a search for a fault commits there. */
+static bool end_unit(session *work, int64_t offset, bool is_whole, struct error *err)
+{
+    work->point.cursor.next_offset = offset + 1;
+    if ((is_whole || search_covers_offset(work->search, offset)) && !session_end_unit(work, err))
+        return false;
+    if (!shutdown_requested())
+        return true;
+    return (!is_whole || session_finish(work, err)) &&
+           error_set(err, ERROR_FAILED, "stopped on request; the same command goes on from here");
+}
+
+static bool take_entries(session *work, const struct source_files *files, struct error *err)
+{
+    g_autoptr(condensed_reader) reader =
+        condensed_open(files->folder, files->last, work->point.cursor.next_offset, err);
+    struct condensed_entry entry;
+    enum queue_step step = QUEUE_FAILED;
+    int64_t unit = -1, cut = 0;
+    while (reader != NULL && (step = condensed_read(reader, &entry, err)) == QUEUE_RECORD) {
+        if (entry.offset != unit) {
+            bool ends_cut = condensed_cut(reader) != cut;
+            if ((unit >= 0 && !end_unit(work, unit, !files->net || ends_cut, err)) ||
+                !session_begin_unit(work, entry.offset, err))
+                return false;
+            if (ends_cut)
+                log_progress("apply", "partition %d, cut %" PRId64 " of %" PRId64, work->owner->partition,
+                             condensed_cut(reader), json_member_integer(files->last, "cut"));
+            unit = entry.offset;
+            cut = condensed_cut(reader);
+        }
+        if (!take_entry(work, &entry, err))
+            return false;
+    }
+    return step == QUEUE_NOTHING && (unit < 0 || end_unit(work, unit, true, err));
+}
+
+static void begin_rebuilding(session *work, const struct source_files *files)
+{
+    struct checkpoint *point = &work->point;
+    int64_t offset = point->cursor.next_offset;
+    session_drop_units(work);
+    /* For the stream's id, by which a recycled change is known as our own. */
+    stream_cursor_clear(&point->cursor);
+    stream_cursor_from_json(&point->cursor, json_object_get(files->last, "cursor"));
+    stream_cursor_skip_to(&point->cursor, offset);
+    point->rebuilding = true;
+}
+
+static bool hand_over(session *work, const struct source_files *files, struct error *err)
+{
+    struct checkpoint *point = &work->point;
+    /* The units must not become the target's before the checkpoint does. */
+    if (!unit_store_visit(files->units, false, pass_chunk, work, err))
+        return false;
+    checkpoint_place_from_json(point, files->last);
+    point->rebuilding = false;
+    end_draining(work, point->cursor.next_offset, point->order_time);
+    return session_leave(work, err);
+}
+
+static bool rebuild_partition(session *work, void *context, struct error *err)
+{
+    struct source_files *files = context;
+    if (files->applied_before < 0)
+        files->applied_before = checkpoint_applied(&work->point);
+    if (!verify(&work->point, files, err))
+        return false;
+    if (has_news(&work->point, files->last)) {
+        begin_rebuilding(work, files);
+        if (!take_entries(work, files, err) || !hand_over(work, files, err))
+            return false;
+    }
+    files->applied = checkpoint_applied(&work->point) - files->applied_before;
+    return true;
+}
+
+/* Every partition's files are checked before any is applied. */
+static bool rebuild(const struct apply_settings *settings, struct source_files *shares, struct error *err)
+{
+    int64_t applied = 0, through = 0;
+    for (int i = 0; i < settings->partitions; i++) {
+        g_auto(checkpoint) point = {0};
+        if (!stand_in_peek(settings, i, &point, err) || !verify(&point, &shares[i], err))
+            return false;
+    }
+    for (int i = 0; i < settings->partitions; i++) {
+        bool rebuilt = stand_in_run(&(struct stand_in){settings, i, rebuild_partition, &shares[i], false}, err);
+        log_progress_end("apply");
+        if (!rebuilt)
+            return error_add_context(err, "in partition %d of the condense files in \"%s\"", i, shares[i].folder);
+        applied += shares[i].applied;
+        through = MAX(through, json_member_integer(shares[i].last, "last_commit_time"));
+    }
+    log_info("apply wrote %" PRId64 " changes from the files%s%s; without --condensed it goes on from the queue",
+             applied, through != 0 ? ", which end at " : "", through != 0 ? time_format(through).text : "");
+    return true;
+}
+
+bool restart_from_files(const struct apply_settings *settings, const char *folder, struct error *err)
+{
+    g_autoptr(json_t) head = index_read_head(folder, err);
+    g_autoptr(json_t) cuts = head != NULL ? index_read_last_cuts(folder, head, err) : NULL;
+    if (cuts == NULL)
+        return false;
+    if (json_array_size(cuts) != (size_t)settings->partitions) {
+        error_set(err, ERROR_CONFIG, "the files in \"%s\" are of %zu partition(s), but the pipeline has %d", folder,
+                  json_array_size(cuts), settings->partitions);
+        return error_set_hint(err, "Add --set partitions=%zu.", json_array_size(cuts));
+    }
+    g_autofree struct source_files *shares = g_new0(struct source_files, settings->partitions);
+    bool sound = true;
+    for (int i = 0; sound && i < settings->partitions; i++) {
+        const json_t *last = json_array_get(cuts, (size_t)i);
+        shares[i] = (struct source_files){.folder = folder,
+                                          .net = json_is_true(json_object_get(head, "net")),
+                                          .last = last,
+                                          .units = unit_store_open(folder, i, last, err),
+                                          .verified_from = INT64_MAX,
+                                          .applied_before = -1};
+        sound = shares[i].units != NULL;
+    }
+    sound = sound && rebuild(settings, shares, err);
+    for (int i = 0; i < settings->partitions; i++)
+        unit_store_close(shares[i].units);
+    return sound;
+}

@@ -1,0 +1,39 @@
+"""A Kafka topic into Avro files, beside merely consuming it with kcat"""
+
+import json
+import shutil
+from functools import partial
+from pathlib import Path
+
+from copyq import TUNED_READING
+from harness import IRONWAKE, Bench, require, servers, timed
+from workload import CHANGES, ROWS, write_workload
+
+OURS, NET, PEER = "ironwake condense", "ironwake condense --net", "kcat, tuned, into /dev/null"
+
+
+def run(bench: Bench) -> None:
+    pipeline = write_workload(bench, "cics")
+    folder = bench.directory / "files"
+    changes = bench.size(ROWS) + bench.size(CHANGES)
+    with servers("kafka") as started:
+        env = {"QUEUE": started.queue}
+        timed(IRONWAKE, "capture", pipeline, "--once", env=env)
+        settings = [f"-X{setting}" for setting in TUNED_READING]
+        kcat = ["kcat", "-q", "-C", "-e", "-b", started.queue.removeprefix("kafka://"), "-t", "bench.cdc", *settings]
+        messages = len(timed(*kcat, "-f", ".").stdout)
+
+        def consume() -> float:
+            return timed(*kcat, output=Path("/dev/null")).seconds
+
+        def condense(*options: str) -> float:
+            timing = timed(IRONWAKE, "condense", pipeline, folder, "--json", *options, env=env)
+            report = json.loads(timing.stdout)
+            records = report["mappings"]["accounts"]["records"]
+            require(report["messages_read"] == messages, f"condense read {report['messages_read']} of {messages}")
+            require(0 < records < changes if options else records == changes, f"{records} records for {changes} changes")
+            shutil.rmtree(folder)
+            return timing.seconds
+
+        rates = bench.compare(messages, "messages", {OURS: condense, NET: partial(condense, "--net"), PEER: consume})
+    bench.ratio(rates, OURS, PEER)

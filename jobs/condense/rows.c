@@ -1,0 +1,282 @@
+#include "jobs/condense/rows.h"
+
+#include "apply/lane.h"
+#include "apply/session/routes.h"
+#include "schema/row_writer.h"
+
+/* One mapping's way into its file. */
+struct track {
+    struct lane lane;
+    const struct mapping *version; /* whose columns the file has */
+    cut_file *file;
+    size_t *cells; /* for each of the version's columns, its place in a row */
+    struct value *in_cells, *values;
+    int64_t invalid;
+};
+
+struct row_maker {
+    size_t mapping_count;
+    int partition;
+    cut_writer *out;
+    struct track *tracks;
+    GHashTable *routes;
+    const struct route *last_route;
+    cut_file *rest;
+    struct buffer fields;
+    int64_t records;
+};
+
+row_maker *row_maker_new(const struct apply_settings *settings, int partition, cut_writer *out, struct error *err)
+{
+    static const struct target_settings tables = {.kind = TARGET_POSTGRESQL};
+    g_autoptr(row_maker) rows = g_new(row_maker, 1);
+    *rows = (row_maker){.mapping_count = settings->mapping_count,
+                        .partition = partition,
+                        .out = out,
+                        .tracks = g_new0(struct track, settings->mapping_count),
+                        .routes = apply_routes_new(settings->mappings, settings->mapping_count)};
+    for (size_t i = 0; i < settings->mapping_count; i++) {
+        if (!lane_init(&rows->tracks[i].lane, settings->mappings[i], &tables, err))
+            return NULL;
+    }
+    return g_steal_pointer(&rows);
+}
+
+void row_maker_free(row_maker *rows)
+{
+    if (rows == NULL)
+        return;
+    for (size_t i = 0; i < rows->mapping_count; i++) {
+        lane_clear(&rows->tracks[i].lane);
+        g_free(rows->tracks[i].cells);
+        g_free(rows->tracks[i].in_cells);
+        g_free(rows->tracks[i].values);
+    }
+    g_free(rows->tracks);
+    g_hash_table_unref(rows->routes);
+    buffer_free(&rows->fields);
+    g_free(rows);
+}
+
+static const struct table *table_of(const struct track *track)
+{
+    return &track->lane.table;
+}
+
+/* The fields that put_fields writes. */
+static json_t *record_schema(const char *name, const struct column *columns, size_t count)
+{
+    g_autoptr(json_t) time = json_pack("{ss ss}", "type", "long", "logicalType", "timestamp-micros");
+    g_autoptr(json_t) fields =
+        json_pack("[{ssss} {ssss} {ssss} {sssO} {sssO} {ssss} {ssss} {ssss} {sss[ss]} {sss[so]}]", "name", "partition",
+                  "type", "int", "name", "commit", "type", "long", "name", "ordinal", "type", "long", "name",
+                  "commit_time", "type", time, "name", "change_time", "type", time, "name", "operation", "type",
+                  "string", "name", "key", "type", "bytes", "name", "layout", "type", "int", "name", "error", "type",
+                  "null", "string", "name", "row", "type", "null", avro_row_schema(name, columns, count));
+    json_t *schema = entry_schema();
+    json_array_extend(json_object_get(schema, "fields"), fields);
+    return schema;
+}
+
+static bool open_file(const row_maker *rows, struct track *track, struct error *err)
+{
+    const struct table *table = table_of(track);
+    const struct mapping *version = track->version = track->lane.mapping;
+    g_autofree struct column *columns = g_new(struct column, version->column_count);
+    track->cells = g_renew(size_t, track->cells, version->column_count);
+    track->values = g_renew(struct value, track->values, version->column_count);
+    track->in_cells = g_renew(struct value, track->in_cells, table->column_count);
+    for (size_t i = 0; i < version->column_count; i++) {
+        track->cells[i] = version->identity == IDENTITY_NONE ? HISTORY_COLUMNS + i : table->declared[i];
+        columns[i] = table->columns[track->cells[i]];
+    }
+    g_autoptr(json_t) schema = record_schema(version->name, columns, version->column_count);
+    track->file = cut_add_file(rows->out, version->name, version->version + 1, schema, err);
+    return track->file != NULL;
+}
+
+static bool ensure_file(const row_maker *rows, struct track *track, struct error *err)
+{
+    return (track->file != NULL && track->version == track->lane.mapping) || open_file(rows, track, err);
+}
+
+/* A delete has only its key's cells. */
+static void read_cells(struct track *track, struct bytes cells)
+{
+    const struct table *table = table_of(track);
+    size_t at = 0;
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (at == cells.length) {
+            track->in_cells[i].is_null = true;
+            continue;
+        }
+        track->in_cells[i] = cell_value(cells.data + at, &table->columns[i]);
+        at += cell_size(cells.data + at);
+    }
+    for (size_t i = 0; i < track->version->column_count; i++)
+        track->values[i] = track->in_cells[track->cells[i]];
+}
+
+static struct bytes operation_of(const struct track *track, enum row_action action)
+{
+    static const char *const names[] = {[ROW_INSERT] = "insert",
+                                        [ROW_UPDATE] = "update",
+                                        [ROW_DELETE] = "delete",
+                                        [ROW_UPSERT] = "upsert",
+                                        [ROW_DELETE_IF_PRESENT] = "delete",
+                                        [ROW_DELETE_UNDER] = "delete-parent"};
+    return track->version->identity == IDENTITY_NONE ? track->in_cells[HISTORY_OPERATION].bytes
+                                                     : bytes_of_text(names[action]);
+}
+
+struct item_in_hand {
+    const struct condensed_entry *entry;
+    const struct shown_change *shown;
+    struct lane_input input;
+};
+
+/* With a `fault` there is no row. */
+static bool put_fields(row_maker *rows, struct track *track, const struct item_in_hand *item, struct bytes operation,
+                       struct bytes fault, struct error *err)
+{
+    const struct message *message = item->shown->message;
+    struct buffer *out = &rows->fields;
+    out->length = 0;
+    avro_put_long(out, rows->partition);
+    avro_put_long(out, item->entry->offset);
+    avro_put_long(out, item->entry->ordinal);
+    avro_put_long(out, item->shown->commit_time);
+    avro_put_long(out, message->position.time);
+    avro_put_bytes(out, operation);
+    avro_put_bytes(out, message->change.key);
+    avro_put_long(out, (int64_t)mapping_at(track->version, message->position.time)->version + 1);
+    avro_put_optional(out, fault);
+    avro_put_long(out, fault.data == NULL);
+    if (fault.data == NULL)
+        avro_row_encode(track->version->columns, track->version->column_count, track->values, out);
+    rows->records++;
+    return cut_put(track->file, item->entry, buffer_bytes(out), err);
+}
+
+static bool put_effect(row_maker *rows, struct track *track, const struct item_in_hand *item,
+                       const struct effect *effect, struct error *err)
+{
+    if (effect->row_count > 0 && !ensure_file(rows, track, err))
+        return false;
+    for (size_t i = 0; i < effect->row_count; i++) {
+        read_cells(track, effect->rows[i].cells);
+        if (!put_fields(rows, track, item, operation_of(track, effect->rows[i].action), (struct bytes){0}, err))
+            return false;
+    }
+    return true;
+}
+
+static bool put_own(row_maker *rows, struct track *track, const struct item_in_hand *item, struct error *err)
+{
+    struct effect effect;
+    if (!lane_fit(&track->lane, &item->input.message->change, err))
+        return false;
+    if (lane_translate(&track->lane, &item->input, &effect, err))
+        return put_effect(rows, track, item, &effect, err);
+    if (err->kind != ERROR_DATA)
+        return false;
+    g_autofree char *fault = g_utf8_make_valid(err->cause, -1);
+    track->invalid++;
+    return ensure_file(rows, track, err) &&
+           put_fields(rows, track, item, bytes_of_text("invalid"), bytes_of_text(fault), err);
+}
+
+static const struct route *route_of(row_maker *rows, struct bytes source)
+{
+    if (rows->last_route == NULL || !bytes_equal(rows->last_route->source, source))
+        rows->last_route = g_hash_table_lookup(rows->routes, &source);
+    return rows->last_route;
+}
+
+static bool put_change(row_maker *rows, const struct item_in_hand *item, struct error *err)
+{
+    const struct change *change = &item->input.message->change;
+    const struct route *route = route_of(rows, change->source);
+    for (guint i = 0; route != NULL && change_removes(change) && i < route->descendants->len; i++) {
+        const struct stop *stop = &g_array_index(route->descendants, struct stop, i);
+        struct track *track = &rows->tracks[stop->mapping];
+        struct effect effect;
+        /* No row can lie under a key that is not valid. */
+        if (lane_translate_sweep(&track->lane, stop->level, &item->input, &effect, err) &&
+            !put_effect(rows, track, item, &effect, err))
+            return false;
+    }
+    for (guint i = 0; route != NULL && !item->shown->cancelled && i < route->own->len; i++) {
+        if (!put_own(rows, &rows->tracks[g_array_index(route->own, struct stop, i).mapping], item, err))
+            return false;
+    }
+    return true;
+}
+
+bool rows_put(row_maker *rows, const struct condensed_entry *entry, const struct shown_change *shown, struct error *err)
+{
+    int64_t before = rows->records;
+    if (shown != NULL) {
+        struct lane_input input = {.message = shown->message,
+                                   .partition = rows->partition,
+                                   .place = {entry->offset, entry->ordinal},
+                                   .unsure = entry->unsure};
+        if (!put_change(rows, &(struct item_in_hand){entry, shown, input}, err))
+            return false;
+    }
+    if (rows->records > before)
+        return true;
+    if (rows->rest == NULL) {
+        g_autoptr(json_t) schema = entry_schema();
+        rows->rest = cut_add_file(rows->out, NULL, 0, schema, err);
+    }
+    return rows->rest != NULL && cut_put(rows->rest, entry, (struct bytes){0}, err);
+}
+
+void rows_end_cut(row_maker *rows, json_t *description)
+{
+    rows->rest = NULL;
+    for (struct track *track = rows->tracks; track < rows->tracks + rows->mapping_count; track++) {
+        if (track->invalid > 0)
+            cut_add_total(description, track->version->name, "invalid", track->invalid);
+        track->invalid = 0;
+        track->file = NULL;
+    }
+}
+
+static bool replaces_its_row(struct lane *lane, const struct message *message)
+{
+    struct message bare = *message;
+    struct effect effect;
+    struct error ignored;
+    bare.change.operation = OPERATION_DELETE;
+    bare.change.before = bare.change.after = (struct bytes){0};
+    return lane->mapping->identity != IDENTITY_NONE &&
+           lane_translate(lane, &(struct lane_input){.message = &bare}, &effect, &ignored) &&
+           lane_translate(lane, &(struct lane_input){.message = message}, &effect, &ignored);
+}
+
+enum standing rows_judge(row_maker *rows, const struct message *change)
+{
+    const struct route *route = route_of(rows, change->change.source);
+    if (route == NULL || route->own->len == 0)
+        return STANDS_ALONE;
+    for (guint i = 0; i < route->own->len; i++) {
+        if (!replaces_its_row(&rows->tracks[g_array_index(route->own, struct stop, i).mapping].lane, change))
+            return STANDS_ALONE;
+    }
+    /* Descendants that have no mapping yet may get one. */
+    return change_removes(&change->change) && change->change.organization == ORGANIZATION_IMS ? STANDS_FOR_EARLIER
+                                                                                              : STANDS_FOR_ANY;
+}
+
+bool rows_share_layout(row_maker *rows, struct bytes source, int64_t earlier, int64_t later)
+{
+    const struct route *route = route_of(rows, source);
+    for (guint i = 0; route != NULL && i < route->own->len; i++) {
+        const struct mapping *mapping = rows->tracks[g_array_index(route->own, struct stop, i).mapping].lane.mapping;
+        if (mapping_at(mapping, earlier) != mapping_at(mapping, later))
+            return false;
+    }
+    return true;
+}
