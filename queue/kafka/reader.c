@@ -13,6 +13,9 @@ static struct kafka_queue *kafka_of(const struct kafka_reader *reader)
 
 #define FIRST_WITH_FETCH_BACKOFF 0x02020000
 #define PROBE_MS 2000
+#define WARM_AHEAD 2
+#define WARM_BYTES 1024
+#define CACHE_LINE 64
 
 bool kafka_reader_start(struct queue_reader *base, struct error *err)
 {
@@ -154,6 +157,18 @@ static void report_failure(struct kafka_reader *reader, const rd_kafka_message_t
     }
 }
 
+/* The fetcher's core wrote the messages, so each would otherwise stall this one as it is first read. */
+__attribute__((always_inline)) static inline void warm_coming_messages(const struct kafka_reader *reader)
+{
+    if (reader->next + 2 * WARM_AHEAD < reader->count)
+        __builtin_prefetch(reader->messages[reader->next + 2 * WARM_AHEAD]);
+    if (reader->next + WARM_AHEAD >= reader->count)
+        return;
+    const rd_kafka_message_t *coming = reader->messages[reader->next + WARM_AHEAD];
+    for (size_t at = 0; at < MIN(coming->len, WARM_BYTES); at += CACHE_LINE)
+        __builtin_prefetch((const char *)coming->payload + at);
+}
+
 enum queue_step kafka_read(struct queue_reader *base, int64_t timeout, struct queue_record *record, struct error *err)
 {
     struct kafka_reader *reader = (struct kafka_reader *)base;
@@ -161,6 +176,7 @@ enum queue_step kafka_read(struct queue_reader *base, int64_t timeout, struct qu
         fetch_messages(reader, timeout);
     if (reader->count == 0)
         return timeout == 0 || bear_silence(reader, err) ? QUEUE_NOTHING : QUEUE_FAILED;
+    warm_coming_messages(reader);
     const rd_kafka_message_t *message = reader->messages[reader->next++];
     if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
         /* Transaction markers take up offsets, but are not delivered. */
