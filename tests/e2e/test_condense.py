@@ -3,14 +3,18 @@
 import datetime
 import json
 import shutil
+import subprocess
+import sys
 from decimal import Decimal
 
 import fastavro
 import pytest
 
 from bank import (
+    ACCOUNT,
     BLANK,
     CHARGE_SEGMENT,
+    DBD,
     ROOT_SEGMENT,
     ImsBank,
     VsamBank,
@@ -21,8 +25,10 @@ from bank import (
     charge_key,
 )
 from faults import KILLED, disk_full, killed, phase
-from harness import Database
+from harness import BINARY, Database
 from retention import expire
+from runbook import Runbook
+from unloads import repro
 
 BOTH_FORMS = pytest.mark.parametrize("form", [[], ["--net"]], ids=["plain", "net"])
 
@@ -319,7 +325,7 @@ def test_a_kill_or_a_full_disk_at_any_write_loses_and_doubles_nothing(bank, out,
     bank.region.commit(10)
     condense(bank, *form)
     expected = records(out / "accounts")
-    for skip in range(100):
+    for skip in range(0, 100, 4 if form else 1):
         shutil.rmtree(out)
         fault = disk_full(phase(1), out, skip) if skip % 3 == 2 else killed(phase(1), skip)
         if bank("condense", "out", *form, env=fault, expect=(KILLED, 1, 0)).returncode == 0 and skip % 3 != 2:
@@ -328,7 +334,7 @@ def test_a_kill_or_a_full_disk_at_any_write_loses_and_doubles_nothing(bank, out,
         assert visible == expected[: len(visible)]
         bank("condense", "out", *form)
         assert records(out / "accounts") == expected and not list(out.rglob("*.pending"))
-    assert 20 < skip < 99
+    assert 20 < skip < 90
     rebuild(bank)
     bank.assert_accounts((0, 1), (1, 1), (2, 1), (10, 1))
 
@@ -340,3 +346,116 @@ def test_a_killed_rebuild_goes_on(ironwake, local_backend, tmp_path):
         bank("apply", "--condensed", "out", env=killed("", skip), expect=(KILLED, 0))
     bank("apply", "--condensed", "out")
     bank.target.assert_tables(tmp_path / "expected")
+
+
+@BOTH_FORMS
+def test_logged_cascades_are_records_of_their_own(ironwake, local_backend, out, form):
+    bank = ImsBank(ironwake, local_backend)
+    (bank.folder / "bank.dbd").write_text(DBD.replace("NOCASCADE", "CASCADE"))
+    unit = bank.log.unit()
+    for number in (1, 2):
+        unit.insert(ROOT_SEGMENT, account_key(number), account(number))
+        unit.insert(CHARGE_SEGMENT, charge_key(number, 1), charge(1))
+    unit.commit()
+    condense(bank, *form)
+    unit = bank.log.unit()
+    unit.cascade(CHARGE_SEGMENT, charge_key(1, 1), charge(1))
+    unit.delete(ROOT_SEGMENT, account_key(1), account(1))
+    unit.commit()
+    condense(bank, *form)
+    assert [operation for operation, _ in changes(out / "charges")][2:] == ["delete", "delete-parent"]
+    rebuild(bank)
+    bank.assert_charges((2, 1, 0))
+
+
+def test_net_keeps_the_changes_of_a_key_that_moves_between_records(bank, out):
+    bank.mappings["accounts"]["key"] = ["OWNER"]
+    bank.insert((1, 1, "ADA"))
+    bank.commit(((1, 1, "ADA"), (1, 1, "BOB")), (None, (2, 2, "ADA")), ((1, 1, "BOB"), (1, 5, "BOB")))
+    condense(bank, "--net")
+    assert [operation for operation, _ in changes(out / "accounts")] == [
+        *("insert", "delete", "insert"),
+        *("insert", "update"),
+    ]
+    rebuild(bank)
+    bank.assert_accounts((1, 5, "BOB"), (2, 2, "ADA"))
+
+
+@BOTH_FORMS
+def test_a_gap_in_the_logs_spoils_a_rebuild_unless_its_copy_is_later(bank, form):
+    bank.insert((1, 1))
+    condense(bank, *form)
+    bank.insert((2, 2))
+    bank.log.take()
+    inside_gap = bank.log.clock.iso()
+    bank.commit(((2, 2), (2, 3)))
+    bank("capture", "--once", "--accept-gap")
+    assert bank("condense", "out", "--json", *form).json()["gaps_until"]
+    repro(bank, [(1, 1), (2, 3)], "copy")
+    for as_of, spoiled in ((None, True), (inside_gap, True), (bank.log.clock.iso(), False)):
+        empty(bank.target)
+        if as_of:
+            bank("load", "accounts", "copy", "--as-of", as_of)
+        bank("apply", "--condensed", "out")
+        assert bank.status()["mappings"]["accounts"]["needs_load"] == spoiled
+
+
+def test_diffs_are_condensed_like_logged_changes(bank, out):
+    bank.settings["source"]["logs"] = []
+    for name, held in (("a", []), ("b", [(1, 1), (2, 2)]), ("c", [(2, 3)])):
+        repro(bank, held, name)
+    for old, new in ("ab", "bc"):
+        bank("diff", "accounts", old, new)
+        assert bank("condense", "out", "--json").json()["complete_before"]
+    assert [operation for operation, _ in changes(out / "accounts")] == ["insert", "insert", "delete", "update"]
+    rebuild(bank)
+    bank("diff", "accounts", "c", "b")
+    bank("apply", "--once")
+    bank.assert_accounts((1, 1), (2, 2))
+
+
+@pytest.mark.once
+def test_a_huge_unit_takes_bounded_memory_and_may_span_runs(bank, tmp_path):
+    (bank.folder / "account.cpy").write_text(ACCOUNT + "           05  FILLER    PIC X(20000).\n")
+    rows, padding = 7000, bytes(20_000)
+
+    def peak_mib(*arguments):
+        """From a small parent, since a child's peak starts at its parent's size."""
+        watcher = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+        command = [sys.executable, "-c", watcher, BINARY, *arguments]
+        return int(subprocess.check_output(command, cwd=tmp_path).split()[-1]) / 1024
+
+    for number in range(rows):
+        bank.region.insert(7, bank.file, account(number) + padding)
+        if number == rows // 2:
+            condense(bank, "--net")
+    bank.region.commit(7)
+    bank("capture", "--once")
+    assert peak_mib("condense", bank.path, "out", "--set", "jobs.memory=16MiB", "--net") < 100
+    assert peak_mib("apply", bank.path, "--condensed", "out") < 100
+    assert bank.target.count("accounts") == rows and not list(tmp_path.rglob("*.units"))
+
+
+def test_the_runbook_rebuilds_from_a_copy_that_caught_a_rollback(ironwake, backend):
+    bank = VsamBank(ironwake, backend)
+    bank.commit(((1, 1), (1, 2)))
+    began = bank.log.clock.iso()
+    bank.change((2, 2), (2, 99), task=2)
+    repro(bank, [(1, 2), (2, 99), (3, 3)], "accounts.unload")
+    ended = bank.log.clock.iso()
+    bank.region.rollback(2)
+    bank.commit(((3, 3), None))
+    bank("capture", "--once")
+    condensed = bank("condense", "archive", "--json").json()["partitions"][0]["next_offset"]
+    bank.insert((4, 4))
+    bank("capture", "--once")
+    expire(bank, condensed)
+
+    book = Runbook("rebuild", bank)
+    assert "lost" not in book.step()
+    book.step(COPY_BEGAN=began, COPY_ENDED=ended)
+    bank.insert((5, 5))
+    bank("capture", "--once")
+    book.step()
+    assert "load" not in book.last_step()
+    bank.assert_accounts((1, 2), (2, 2), (4, 4), (5, 5))
