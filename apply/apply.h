@@ -50,6 +50,7 @@ struct apply_settings {
     struct engine_progress *progress; /* one for each partition; may be NULL */
     int64_t patience;                 /* with an outage */
     bool stands_in; /* for the partition's engine, without replacing it, and only for as long as that is silent */
+    bool is_load;   /* no engine runs, and the load checks the layouts of its own mappings */
 };
 
 /* Returns true on a shutdown too. Whatever happens, the next run goes on from the target's checkpoint. */

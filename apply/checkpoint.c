@@ -80,6 +80,7 @@ static void tally_from_json(struct tally *tally, const json_t *saved)
     for (size_t i = 0; i < G_N_ELEMENTS(tally_numbers); i++)
         G_STRUCT_MEMBER(int64_t, tally, tally_numbers[i].offset) = json_member_integer(saved, tally_numbers[i].name);
     tally->needs_load = g_strdup(json_string_value(json_object_get(saved, "needs_load")));
+    layout_record_from_json(&tally->layouts, json_object_get(saved, "layouts"));
     g_strlcpy(tally->load_id, json_member_text(saved, "load_id"), sizeof tally->load_id);
 }
 
@@ -196,8 +197,10 @@ bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping
 void checkpoint_clear(struct checkpoint *point)
 {
     stream_cursor_clear(&point->cursor);
-    for (size_t i = 0; i < point->mapping_count; i++)
+    for (size_t i = 0; i < point->mapping_count; i++) {
         g_free(point->tallies[i].needs_load);
+        layout_record_clear(&point->tallies[i].layouts);
+    }
     g_free(point->tallies);
     g_free(point->names);
     g_free(point->open_gap);
@@ -213,7 +216,7 @@ static void set_unless_zero(json_t *object, const char *name, int64_t value)
 
 static json_t *tally_to_json(const struct tally *tally)
 {
-    json_t *saved = json_pack("{ss* ss*}", "needs_load", tally->needs_load, "load_id",
+    json_t *saved = json_pack("{ss* so* ss*}", "needs_load", tally->needs_load, "layouts", layout_record_to_json(&tally->layouts), "load_id",
                               *tally->load_id != '\0' ? tally->load_id : NULL);
     for (int count = 0; count < COUNT_KINDS; count++)
         set_unless_zero(saved, count_names[count], tally->counts[count]);

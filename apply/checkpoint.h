@@ -1,5 +1,6 @@
 /* How far one partition has been applied, and what became of its changes. Stored as JSON in the target. Pure. */
 #pragma once
+#include "apply/layouts/record.h"
 #include "apply/load/window.h"
 #include "apply/spill/spill.h"
 #include "queue/stream.h"
@@ -36,6 +37,7 @@ struct tally {
     int64_t complete_from; /* the queue lacks some of its changes before this time */
     int64_t last_ended;    /* when the source settled the latest change that came to it */
     struct spill spill;
+    struct layout_record layouts;
     size_t leader; /* the mapping whose state it shares; its own index unless it moves with an ancestor */
                    /* Of its last load: */
     struct window window;

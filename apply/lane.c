@@ -56,31 +56,40 @@ static bool lay_out_records(struct lane *lane, struct error *err)
     return true;
 }
 
-bool lane_init(struct lane *lane, const struct mapping *mapping, const struct target_settings *where, struct error *err)
+bool lane_reshape(struct lane *lane, const struct mapping *shape, struct error *err)
 {
-    *lane = (struct lane){
-        .mapping = mapping,
-        .keeps_records = where->kind == TARGET_RECORDS,
-        .columns = g_new(struct column, mapping->column_count + G_N_ELEMENTS(history_columns) + mapping->level_count),
-        .declared = g_new(size_t, mapping->column_count),
-        .origin = g_new(size_t, mapping->column_count),
-        .values = g_new(struct value, mapping->column_count),
-    };
-    lane->table = (struct table){.name = mapping->name,
+    char *address = lane->mapping != NULL && lane->mapping->address_unknown ? lane->columns[0].name : NULL;
+    lane->mapping = shape;
+    lane->table = (struct table){.name = shape->name,
+                                 .mapping = shape,
                                  .columns = lane->columns,
-                                 .column_count = mapping->column_count,
-                                 .key_count = mapping->key_count};
+                                 .column_count = shape->column_count,
+                                 .key_count = shape->key_count};
     if (lane->keeps_records && !lay_out_records(lane, err))
         return false;
     if (!lane->keeps_records)
-        (mapping->identity == IDENTITY_NONE ? lay_out_history : lay_out_keyed)(lane);
-    lane->decoder = mapping_decoder_new(mapping, err);
-    return lane->decoder != NULL;
+        (shape->identity == IDENTITY_NONE ? lay_out_history : lay_out_keyed)(lane);
+    if (address != NULL && shape->address_unknown)
+        lane->columns[0].name = address;
+    return readers_open(&lane->readers, shape, !lane->keeps_records, err);
+}
+
+bool lane_init(struct lane *lane, const struct mapping *mapping, const struct target_settings *where, struct error *err)
+{
+    size_t most = mapping_latest(mapping)->column_count;
+    *lane = (struct lane){
+        .keeps_records = where->kind == TARGET_RECORDS,
+        .columns = g_new(struct column, most + G_N_ELEMENTS(history_columns) + MOST_PREFIXES + 1),
+        .declared = g_new(size_t, most),
+        .origin = g_new(size_t, most),
+        .values = g_new(struct value, most),
+    };
+    return lane_reshape(lane, mapping, err);
 }
 
 void lane_clear(struct lane *lane)
 {
-    mapping_decoder_free(lane->decoder);
+    readers_clear(&lane->readers);
     g_free(lane->columns);
     g_free(lane->declared);
     g_free(lane->origin);
@@ -190,41 +199,89 @@ static void choose_rows(const struct lane *lane, const struct sides *sides, stru
         add_row(effect, sides->unsure ? ROW_UPSERT : ROW_INSERT, buffer_bytes(&lane->new_cells), key_count);
 }
 
+static void read_with(struct lane *lane, const struct version_reader *reader, const struct change *change)
+{
+    lane->decoder = reader->decoder;
+    mapping_decoder_set_variable(lane->decoder, change->variable);
+}
+
+/* Chooses the decoder for a before image. One whose layout cannot be told is left out, as if the log lacked it. */
+static struct source_record old_record(struct lane *lane, const struct message *message, struct bytes image, bool whole)
+{
+    const struct version_reader *told = readers_tell(&lane->readers, message, image, whole);
+    read_with(lane, told != NULL ? told : readers_at(&lane->readers, message->position.time), &message->change);
+    return record_of(&message->change, told != NULL ? image : (struct bytes){0});
+}
+
 /* Puts the key in `old_cells`, if there is one. */
-static enum decode_outcome decode_old_key(struct lane *lane, const struct change *change, struct bytes image,
+static enum decode_outcome decode_old_key(struct lane *lane, const struct message *message, struct bytes image,
                                           struct error *err)
 {
-    struct source_record before = record_of(change, image);
+    struct source_record before = old_record(lane, message, image, false);
     return decode_cells(lane, &before, false, &lane->old_cells, err);
 }
 
-struct bytes lane_old_key(struct lane *lane, const struct change *change)
+/* Whether no unsafe change lies between the change's layout and the table's. */
+static bool suits_table(const struct lane *lane, const struct message *message)
+{
+    return lane->keeps_records ||
+           mapping_generation(mapping_at(lane->mapping, message->position.time)) == mapping_generation(lane->mapping);
+}
+
+struct bytes lane_old_key(struct lane *lane, const struct message *message)
 {
     struct error ignored;
     lane->old_cells.length = 0;
-    mapping_decoder_set_variable(lane->decoder, change->variable);
-    if (change->operation != OPERATION_INSERT && lane->mapping->identity != IDENTITY_NONE)
-        decode_old_key(lane, change, change->before, &ignored);
+    if (message->change.operation != OPERATION_INSERT && lane->mapping->identity != IDENTITY_NONE &&
+        suits_table(lane, message))
+        decode_old_key(lane, message, message->change.before, &ignored);
     return buffer_bytes(&lane->old_cells);
 }
 
 /* A before image that is not valid is not compared. */
-static struct bytes expected_row(struct lane *lane, const struct change *change)
+static struct bytes expected_row(struct lane *lane, const struct message *message)
 {
-    struct source_record before = record_of(change, change->before);
+    struct source_record before = old_record(lane, message, message->change.before, true);
     struct error ignored;
     if (before.image.data == NULL || decode_cells(lane, &before, true, &lane->expected_cells, &ignored) != DECODE_ROW)
         return (struct bytes){0};
     return buffer_bytes(&lane->expected_cells);
 }
 
+/* Chooses the decoder for an after image. NULL if its layout cannot be told. */
+static const struct version_reader *new_reader(struct lane *lane, const struct lane_input *input, struct error *err)
+{
+    const struct message *message = input->message;
+    const struct version_reader *reader = input->undoes
+                                              ? readers_tell(&lane->readers, message, message->change.after, true)
+                                              : readers_at(&lane->readers, message->position.time);
+    if (reader == NULL) {
+        error_set(err, ERROR_DATA, "the layout of the record to put back cannot be told");
+        return NULL;
+    }
+    read_with(lane, reader, &message->change);
+    /* What was mended in a before image reached no row. */
+    mapping_decoder_take_mended(lane->decoder);
+    return reader;
+}
+
+/* Fields that have shifted may all be valid, so the length is the only sign of it. */
+static bool take_new_row(struct lane *lane, const struct version_reader *reader, const struct change *change,
+                         struct effect *effect, struct error *err)
+{
+    effect->read_under = reader->version;
+    effect->mended = (int64_t)mapping_decoder_take_mended(lane->decoder);
+    return lane->keeps_records || !readers_misfit(&lane->readers, reader, change, change->after) ||
+           mapping_refuse_length(reader->version, change->after.length, err);
+}
+
 static bool read_old_side(struct lane *lane, const struct lane_input *input, struct sides *sides, struct error *err)
 {
     const struct change *change = &input->message->change;
     if (change->operation != OPERATION_INSERT)
-        sides->was = decode_old_key(lane, change, change->before, err);
+        sides->was = decode_old_key(lane, input->message, change->before, err);
     if (sides->was == DECODE_ROW && (lane->gives_before || (!sides->unsure && lane->mapping->compare_before)))
-        sides->expected = expected_row(lane, change);
+        sides->expected = expected_row(lane, input->message);
     if (sides->was != DECODE_INVALID)
         return true;
     /* No row has a key that cannot be read. So it has the new key if it is there, and one that was diverted is not. */
@@ -242,11 +299,11 @@ static bool translate_keyed(struct lane *lane, const struct lane_input *input, s
                                     change->operation == OPERATION_CASCADE};
     if (change->after.data != NULL) {
         struct source_record after = record_of(change, change->after);
-        sides.is = decode_cells(lane, &after, true, &lane->new_cells, err);
-        if (sides.is == DECODE_INVALID)
+        const struct version_reader *reader = new_reader(lane, input, err);
+        sides.is = reader != NULL ? decode_cells(lane, &after, true, &lane->new_cells, err) : DECODE_INVALID;
+        if (sides.is == DECODE_INVALID || (sides.is == DECODE_ROW && !take_new_row(lane, reader, change, effect, err)))
             return false;
     }
-    effect->mended = (int64_t)mapping_decoder_take_mended(lane->decoder);
     if (!read_old_side(lane, input, &sides, err))
         return false;
     if (sides.is == DECODE_ROW)
@@ -255,7 +312,7 @@ static bool translate_keyed(struct lane *lane, const struct lane_input *input, s
         effect->counts_as = sides.was != DECODE_FILTERED ? COUNT_DELETED : COUNT_FILTERED;
     /* The table may have a row from a state of the record that no image here shows. */
     if (input->unsure && sides.was == DECODE_FILTERED && sides.is == DECODE_FILTERED) {
-        enum decode_outcome bare = decode_old_key(lane, change, (struct bytes){0}, err);
+        enum decode_outcome bare = decode_old_key(lane, input->message, (struct bytes){0}, err);
         sides.was = bare == DECODE_INVALID ? DECODE_FILTERED : bare;
     }
     choose_rows(lane, &sides, input->stale_key, effect);
@@ -284,14 +341,15 @@ static void add_history_row(struct lane *lane, const struct lane_input *input, c
 }
 
 /* As much of the old record as can be read: a before image need not be valid. */
-static enum decode_outcome decode_old_record(struct lane *lane, const struct change *change, struct error *err)
+static enum decode_outcome decode_old_record(struct lane *lane, const struct message *message, struct error *err)
 {
-    struct source_record before = record_of(change, change->before);
+    struct source_record before = old_record(lane, message, message->change.before, true);
     enum decode_outcome outcome =
         before.image.data != NULL ? mapping_decode(lane->decoder, &before, lane->values, err) : DECODE_INVALID;
     if (outcome != DECODE_INVALID)
         return outcome;
     clear_values(lane);
+    before = old_record(lane, message, message->change.before, false);
     return mapping_decode_key(lane->decoder, &before, lane->values, err);
 }
 
@@ -301,7 +359,7 @@ static bool translate_history(struct lane *lane, const struct lane_input *input,
     const struct change *change = &input->message->change;
     effect->counts_as = COUNT_FILTERED;
     if (change->operation != OPERATION_INSERT) {
-        enum decode_outcome was = decode_old_record(lane, change, err);
+        enum decode_outcome was = decode_old_record(lane, input->message, err);
         if (was == DECODE_INVALID && change_removes(change))
             return false;
         if (was == DECODE_ROW || was == DECODE_UNSURE) {
@@ -312,14 +370,23 @@ static bool translate_history(struct lane *lane, const struct lane_input *input,
     if (change_removes(change))
         return true;
     struct source_record after = record_of(change, change->after);
-    mapping_decoder_take_mended(lane->decoder);
-    enum decode_outcome is = mapping_decode(lane->decoder, &after, lane->values, err);
-    effect->mended = (int64_t)mapping_decoder_take_mended(lane->decoder);
+    const struct version_reader *reader = new_reader(lane, input, err);
+    enum decode_outcome is = reader != NULL ? mapping_decode(lane->decoder, &after, lane->values, err) : DECODE_INVALID;
     if (is == DECODE_ROW) {
+        if (!take_new_row(lane, reader, change, effect, err))
+            return false;
         add_history_row(lane, input, change->operation == OPERATION_INSERT ? "insert" : "update", effect);
         effect->counts_as = change->operation == OPERATION_INSERT ? COUNT_INSERTED : COUNT_UPDATED;
     }
     return is != DECODE_INVALID;
+}
+
+static bool refuse_generation(const struct lane *lane, const struct message *message, struct error *err)
+{
+    error_set(err, ERROR_DATA,
+              "the change was logged under layout %zu, and the table has been made again for layout %zu",
+              mapping_at(lane->mapping, message->position.time)->version + 1, lane->mapping->version + 1);
+    return error_set_hint(err, "Load the table from a copy that was begun after this change's unit ended.");
 }
 
 bool lane_translate(struct lane *lane, const struct lane_input *input, struct effect *effect, struct error *err)
@@ -327,12 +394,11 @@ bool lane_translate(struct lane *lane, const struct lane_input *input, struct ef
     effect->row_count = 0;
     effect->version = lane->mapping;
     effect->mended = 0;
-    mapping_decoder_set_variable(lane->decoder, input->message->change.variable);
-    bool valid = lane->mapping->identity == IDENTITY_NONE ? translate_history(lane, input, effect, err)
-                                                          : translate_keyed(lane, input, effect, err);
-    /* What was mended in a before image reached no row. */
-    mapping_decoder_take_mended(lane->decoder);
-    return valid;
+    effect->read_under = NULL;
+    if (!suits_table(lane, input->message))
+        return refuse_generation(lane, input->message, err);
+    return lane->mapping->identity == IDENTITY_NONE ? translate_history(lane, input, effect, err)
+                                                    : translate_keyed(lane, input, effect, err);
 }
 
 bool lane_translate_sweep(struct lane *lane, size_t level, const struct lane_input *input, struct effect *effect,
@@ -347,7 +413,10 @@ bool lane_translate_sweep(struct lane *lane, size_t level, const struct lane_inp
         add_row(effect, ROW_DELETE_UNDER, buffer_bytes(&lane->old_cells), level + 1);
         return true;
     }
+    if (!suits_table(lane, input->message))
+        return refuse_generation(lane, input->message, err);
     clear_values(lane);
+    read_with(lane, readers_at(&lane->readers, input->message->position.time), &input->message->change);
     if (!mapping_decode_ancestor(lane->decoder, level, input->message->change.key, lane->values, err))
         return false;
     if (lane->mapping->identity == IDENTITY_NONE) {

@@ -3,18 +3,19 @@
 
 #include "apply/batch.h"
 #include "apply/checkpoint.h"
-#include "schema/mapping.h"
+#include "apply/layouts/readers.h"
 
 /* A history table starts with columns of its own, and this one says what the change was. */
 enum { HISTORY_COLUMNS = 5, HISTORY_OPERATION = 3 };
 
 struct lane {
-    const struct mapping *mapping;
+    const struct mapping *mapping; /* the version whose columns the table has */
     struct table table;
+    struct readers readers;
     bool keeps_records; /* byte for byte, for a records: target */
     bool gives_before;  /* set it to have `expected` in each row that is replaced or deleted, where it can be told */
                         /* Private: */
-    mapping_decoder *decoder;
+    mapping_decoder *decoder; /* of the image in hand */
     struct column *columns;
     size_t *declared;
     size_t *origin; /* for each of the table's columns, the mapping's */
@@ -25,6 +26,8 @@ struct lane {
 /* On failure, still clear it. */
 bool lane_init(struct lane *lane, const struct mapping *mapping, const struct target_settings *where,
                struct error *err);
+/* Gives the table the columns of another version. */
+bool lane_reshape(struct lane *lane, const struct mapping *shape, struct error *err);
 void lane_clear(struct lane *lane);
 
 /* Names the key column of an ESDS or RRDS table, and refuses a data set that the mapping cannot key. */
@@ -37,6 +40,7 @@ struct effect {
     enum count counts_as;
     int64_t mended;
     const struct mapping *version; /* whose columns the rows have */
+    const struct mapping *read_under; /* the layout of the record that became a row; NULL if none did */
 };
 
 /* Where a change stands in its partition's commit order. */
@@ -49,15 +53,16 @@ struct lane_input {
     int partition;
     struct place place;
     bool unsure;            /* the table's row may not be as the change's before image has it */
+    bool undoes; /* it puts back a before image, which is in its `after` */
     bool after_exception;   /* an earlier change to this record, or this one, was diverted */
     struct bytes stale_key; /* then: the key cells of the row that the table may still have for it; may be empty */
 };
 
-/* Fails with ERROR_DATA on an invalid field. */
+/* Reads the change under the layout in force at its time. Fails with ERROR_DATA on an invalid field. */
 bool lane_translate(struct lane *lane, const struct lane_input *input, struct effect *effect, struct error *err);
 /* The same for the delete of the mapping's ancestor at `level`. */
 bool lane_translate_sweep(struct lane *lane, size_t level, const struct lane_input *input, struct effect *effect,
                           struct error *err);
 
 /* The key cells of the row that a change replaces or deletes; empty if there is none or they cannot be read. */
-struct bytes lane_old_key(struct lane *lane, const struct change *change);
+struct bytes lane_old_key(struct lane *lane, const struct message *message);

@@ -10,6 +10,7 @@ struct refill_request {
     size_t mapping_count;
     const char *id;       /* short, and the same for each try of one job */
     int64_t as_of, until; /* when the copy was begun and finished; both 0 if it precedes all that is not yet applied */
+    int64_t layouts_at;   /* the time whose layouts the copy is in, which its records' positions have too */
 };
 
 /* Changes nothing. Fails with ERROR_CONFIG if the load would lose changes that the queue can no longer give. */

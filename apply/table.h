@@ -21,6 +21,7 @@ struct table {
     /* The numbers of leading key columns by which rows may be deleted together, rising. */
     size_t prefixes[MOST_PREFIXES];
     size_t prefix_count;
+    const struct mapping *mapping; /* the version whose rows it holds; NULL for ironwake's own */
 };
 
 // clang-format off
@@ -29,6 +30,15 @@ struct table {
 #define BIGINT_COLUMN(called) {.name = called, .type = COLUMN_NUMBER, .precision = MOST_INTEGER_DIGITS}
 #define TIMESTAMP_COLUMN(called) {.name = called, .type = COLUMN_TIMESTAMP}
 // clang-format on
+
+static inline bool table_is_keyed_by(const struct table *table, const char *column)
+{
+    for (size_t i = 0; i < table->key_count; i++) {
+        if (strcmp(table->columns[i].name, column) == 0)
+            return true;
+    }
+    return false;
+}
 
 static inline bool column_is_bytes(const struct column *column)
 {

@@ -7,6 +7,7 @@
 #include "cli/pipeline/jobs.h"
 #include "cli/pipeline/mappings.h"
 #include "cli/pipeline/settings.h"
+#include "schema/versions/versions.h"
 #include "cli/pipeline/variables.h"
 
 enum { MAX_FILE_BYTES = 4 << 20, LONGEST_NAME = 128 };
@@ -185,6 +186,7 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
         return NULL;
     g_autoptr(pipeline) loaded = g_new0(struct pipeline, 1);
     loaded->path = g_strdup(path);
+    loaded->overrides = g_strdupv((char **)overrides);
     loaded->source.folder = g_path_get_dirname(path);
     loaded->partitions = setting_number(root, "partitions");
     loaded->exception_limits = (struct exception_limits){setting_number(root, "max_open_exceptions"),
@@ -204,7 +206,7 @@ const struct mapping *pipeline_find_mapping(const struct pipeline *loaded, const
 bool pipeline_redacts(const struct pipeline *loaded)
 {
     for (size_t i = 0; i < loaded->mapping_count; i++) {
-        if (mapping_redacts(loaded->mappings[i]))
+        if (mapping_ever_redacts(loaded->mappings[i]))
             return true;
     }
     return false;
@@ -230,6 +232,7 @@ void pipeline_free(struct pipeline *loaded)
     g_free(loaded->exception_topic);
     g_free(loaded->cdc_topic);
     g_free(loaded->name);
+    g_strfreev(loaded->overrides);
     g_free(loaded->path);
     g_free(loaded);
 }

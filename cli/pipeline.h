@@ -8,6 +8,7 @@
 
 typedef struct pipeline {
     char *path;
+    char **overrides; /* may be NULL */
     char *name;
     char *cdc_topic, *exception_topic, *uow_topic;
     int partitions;

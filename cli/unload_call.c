@@ -43,6 +43,17 @@ static bool read_as_of(struct unload_call *call, struct error *err)
     return error_set_hint(err, "Check its time zone.");
 }
 
+static bool find_old_subject(struct unload_call *call, const struct mapping *named, struct error *err)
+{
+    struct unload_options form = call->options;
+    if (call->old_as_of_text == NULL)
+        return true;
+    if (!time_parse(call->old_as_of_text, &form.as_of, err))
+        return error_add_context(err, "in --old-as-of");
+    call->old_subject = unload_subject_new(&call->settings, named, &form, USE_FOR_SOURCE, err);
+    return call->old_subject != NULL;
+}
+
 bool unload_call_parse(struct unload_call *call, const struct command *command, int argc, char **argv,
                        const GOptionEntry *own, const char *as_of_help, int file_count, struct error *err)
 {
@@ -65,6 +76,8 @@ bool unload_call_parse(struct unload_call *call, const struct command *command, 
     GOptionEntry as_of = {"as-of", 0, 0, G_OPTION_ARG_FILENAME, &call->as_of_text, as_of_help, "TIME"};
     g_autoptr(GArray) options = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     g_array_append_val(options, as_of);
+    GOptionEntry old_as_of = {"old-as-of", 0, 0, G_OPTION_ARG_FILENAME, &call->old_as_of_text, "When OLD was taken, if it is in an earlier layout", "TIME"};
+    g_array_append_vals(options, &old_as_of, file_count > 1);
     g_array_append_vals(options, own, 1);
     g_array_append_vals(options, shared, G_N_ELEMENTS(shared));
     if (!command_parse(command, argc, argv, &g_array_index(options, GOptionEntry, 0), 2 + file_count, 2 + file_count,
@@ -78,14 +91,16 @@ bool unload_call_parse(struct unload_call *call, const struct command *command, 
     if (named == NULL)
         return false;
     call->settings = stage_command(call->pipeline);
+    form->as_of = call->as_of;
     call->subject =
         unload_subject_new(&call->settings, named, form, file_count > 1 ? USE_FOR_SOURCE : USE_FOR_TABLE, err);
-    return call->subject != NULL;
+    return call->subject != NULL && find_old_subject(call, named, err);
 }
 
 void unload_call_clear(struct unload_call *call)
 {
     unload_subject_free(call->subject);
+    unload_subject_free(call->old_subject);
     pipeline_free(call->pipeline);
     arguments_clear(&call->parsed);
     g_strfreev(call->address_files);
@@ -93,4 +108,5 @@ void unload_call_clear(struct unload_call *call)
     g_free(call->options.recfm);
     g_free(call->options.keys);
     g_free(call->as_of_text);
+    g_free(call->old_as_of_text);
 }

@@ -9,6 +9,7 @@ enum { MOST_UNLOADS = 2 };
 typedef struct unload_call {
     struct pipeline *pipeline;
     struct unload_subject *subject;
+    struct unload_subject *old_subject; /* diff: NULL unless --old-as-of is given */
     struct unload_file files[MOST_UNLOADS];
     int64_t as_of; /* 0 if not given */
     gboolean as_json;
@@ -17,7 +18,7 @@ typedef struct unload_call {
     struct apply_settings settings;
     struct unload_options options;
     char **address_files, **record_counts;
-    char *as_of_text;
+    char *as_of_text, *old_as_of_text;
 } unload_call;
 
 /* `own` is the command's one option of its own. `as_of_help` says what --as-of means to it. */

@@ -13,6 +13,8 @@ struct diff {
 };
 
 struct merge {
+    const struct unload_subject *subject;
+    struct buffer before;
     ordered_reader *readers[SIDES];
     struct unload_record records[SIDES];
     int64_t read;
@@ -69,7 +71,7 @@ static bool publish_change(struct merge *merge, int order, struct error *err)
         return true;
     change.operation = order > 0 ? OPERATION_INSERT : order == 0 ? OPERATION_UPDATE : kind_of_delete(merge, old);
     if (order <= 0)
-        change.before = old->change.after;
+        change.before = subject_redact(merge->subject, change.source, old->change.after, true, &merge->before);
     if (order < 0)
         change.after = (struct bytes){0};
     ++*(order > 0 ? &merge->inserts : order == 0 ? &merge->updates : &merge->deletes);
@@ -90,6 +92,7 @@ static bool merge_unloads(job *current, const struct diff *diff, struct merge *m
                 (order < 0 || advance(merge, NEW, err)) && job_progress(current, merge->read, total, err);
     }
     buffer_free(&merge->deleted);
+    buffer_free(&merge->before);
     return sound;
 }
 
@@ -116,7 +119,7 @@ static bool publish(job *current, void *context, struct error *err)
         log_warning(
             "\"%s\" is not where the last diff of %s ended; the logs or a load must account for what lies between",
             request->files[OLD].path, step.subject);
-    struct merge merge = {.out = out};
+    struct merge merge = {.subject = request->subject, .out = out};
     if ((verdict != DIFFERENCE_REPEATED && !merge_unloads(current, diff, &merge, err)) || !difference_end(out, err))
         return false;
     json_object_set_new(job_state(current), "counts",
@@ -146,9 +149,11 @@ json_t *diff_run(const struct job_settings *jobs, const struct diff_request *req
 {
     static const struct phase phases[] = {{"check", check, NULL}, {"sort", sort, NULL}, {"publish", publish, NULL}};
     const struct unload_subject *subject = request->subject;
+    const struct unload_subject *old = request->old_subject != NULL ? request->old_subject : subject;
     struct diff diff = {request,
-                        {{subject, &request->files[OLD], "old", true}, {subject, &request->files[NEW], "new", true}}};
+                        {{old, &request->files[OLD], "old", true}, {subject, &request->files[NEW], "new", true}}};
     g_autoptr(json_t) settings = unload_subject_settings(subject);
+    json_object_set_new(settings, "old", unload_subject_settings(old));
     struct job_plan work = {
         .kind = "diff", .settings = settings, .phases = phases, .phase_count = G_N_ELEMENTS(phases), .context = &diff};
     g_autoptr(json_t) state =

@@ -7,6 +7,7 @@ struct diff_request {
     struct unload_file files[2]; /* the old, and the new */
     int64_t as_of;               /* from when the source is as the new one has it; 0 for when the job began */
     const char *label;           /* may be NULL */
+    const struct unload_subject *old_subject; /* if the old one is in other layouts; else NULL */
 };
 
 /* An object with `inserted`, `updated`, `deleted`, and `repeated` if the topic had it all. The caller owns it. */

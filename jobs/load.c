@@ -2,29 +2,33 @@
 
 #include <inttypes.h>
 
+#include "apply/layouts/layouts.h"
 #include "apply/refill.h"
 #include "jobs/unload/ordered.h"
 
 struct load {
     const struct load_request *request;
     struct ordered_input input;
+    struct apply_settings settings;
 };
 
-static struct refill_request refill_request_of(job *current, const struct load_request *request)
+static struct refill_request refill_request_of(job *current, const struct load *load)
 {
+    const struct load_request *request = load->request;
     int64_t until = request->until != 0 || request->as_of == 0 ? request->until : job_started(current);
-    return (struct refill_request){.settings = request->subject->settings,
+    return (struct refill_request){.settings = &load->settings,
                                    .mappings = request->subject->mappings,
                                    .mapping_count = request->subject->mapping_count,
                                    .id = job_id(current),
                                    .as_of = request->as_of,
-                                   .until = MAX(until, request->as_of)};
+                                   .until = MAX(until, request->as_of),
+.layouts_at = request->subject->time};
 }
 
 static bool check(job *current, void *context, struct error *err)
 {
     const struct load *load = context;
-    struct refill_request request = refill_request_of(current, load->request);
+    struct refill_request request = refill_request_of(current, load);
     return refill_check(&request, err) && ordered_check(current, &load->input, err);
 }
 
@@ -41,6 +45,7 @@ static bool add_records(job *current, const struct ordered_input *input, refill 
     for (int64_t done = 0; reader != NULL && ordered_next(reader, &record, err); done++) {
         if (record.change.after.data == NULL)
             return true;
+        record.position.time = input->subject->time;
         if (!refill_add(cutover, &record.change, &record.position, err) || !job_progress(current, done, total, err))
             break;
     }
@@ -62,7 +67,7 @@ static json_t *counts_report(const struct unload_subject *subject, const struct 
 static bool cut_over(job *current, void *context, struct error *err)
 {
     const struct load *load = context;
-    struct refill_request request = refill_request_of(current, load->request);
+    struct refill_request request = refill_request_of(current, load);
     bool done = false;
     g_autoptr(refill) cutover = refill_begin(&request, &done, err);
     if (cutover == NULL)
@@ -75,10 +80,31 @@ static bool cut_over(job *current, void *context, struct error *err)
     return true;
 }
 
+/* A copy with no time was taken between what has been applied and now. */
+static bool check_layouts(const struct load_request *request, struct error *err)
+{
+    const struct unload_subject *subject = request->subject;
+    for (size_t i = 0; i < subject->mapping_count; i++) {
+        const struct mapping *copied = subject_mapping(subject, i), *now = mapping_at(copied, g_get_real_time());
+        if (request->as_of == 0 && copied != now) {
+            error_set(err, ERROR_CONFIG, "the unload may be in layout %zu or %zu of mapping \"%s\"", copied->version + 1,
+                      now->version + 1, copied->name);
+            return error_set_hint(err, "Give --as-of, the time at which it was begun.");
+        }
+        if (!layouts_check_mapping(subject->settings, subject->mappings[i],
+                                   request->as_of != 0 ? WAIVE_TIMES : WAIVE_NOTHING, err))
+            return false;
+    }
+    return true;
+}
+
 json_t *load_run(const struct job_settings *jobs, const struct load_request *request, struct error *err)
 {
     static const struct phase phases[] = {{"check", check, NULL}, {"sort", sort, NULL}, {"cutover", cut_over, NULL}};
-    struct load load = {request, {request->subject, &request->file, "unload", false}};
+    struct load load = {request, {request->subject, &request->file, "unload", false}, *request->subject->settings};
+    load.settings.is_load = true;
+    if (!check_layouts(request, err))
+        return NULL;
     g_autoptr(json_t) settings = unload_subject_settings(request->subject);
     json_object_set_new(settings, "--as-of", json_of_time(request->as_of));
     json_object_set_new(settings, "--until", json_of_time(request->until));

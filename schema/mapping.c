@@ -1,11 +1,13 @@
 /* Decodes records into a mapping's columns. */
-#include "schema/mapping_plan.h"
 #include "schema/script.h"
+#include "schema/versions/parts.h"
 
 #define ADDRESS_LIMIT UINT64_C(1000000000000000000)
 
 struct mapping_decoder {
-    const struct mapping *mapping;
+    const struct mapping *mapping; /* the version's own fields */
+    reshaper *reshaper;            /* with `own_values`, NULL if those are the caller's columns */
+    struct value *own_values;
     const struct mapping_plan *plan;
     plan_decoder *row, *key, *ancestors[DBD_MAX_LEVELS];
     struct value *key_values; /* in key order */
@@ -28,8 +30,17 @@ static plan_decoder *decoder_for(const struct key_reader *reader)
 
 mapping_decoder *mapping_decoder_new(const struct mapping *mapping, struct error *err)
 {
+    return mapping_decoder_new_as(mapping, mapping, err);
+}
+
+mapping_decoder *mapping_decoder_new_as(const struct mapping *version, const struct mapping *shape, struct error *err)
+{
+    const struct mapping *mapping = version_own(version);
     const struct mapping_plan *owner = mapping->plan;
     g_autoptr(mapping_decoder) decoder = g_new0(mapping_decoder, 1);
+    decoder->reshaper = reshaper_new(version, shape);
+    if (decoder->reshaper != NULL)
+        decoder->own_values = g_new0(struct value, mapping->column_count);
     decoder->mapping = mapping;
     decoder->plan = owner;
     decoder->row = plan_decoder_new(owner->row);
@@ -60,6 +71,8 @@ void mapping_decoder_free(mapping_decoder *decoder)
     plan_decoder_free(decoder->row);
     buffer_free(&decoder->placed_key);
     g_free(decoder->key_values);
+    g_free(decoder->own_values);
+    g_free(decoder->reshaper);
     g_free(decoder);
 }
 
@@ -170,12 +183,18 @@ static bool read_image_key(mapping_decoder *decoder, struct bytes image, struct 
 static bool explain_length(const mapping_decoder *decoder, size_t length, struct error *err)
 {
     const struct mapping_plan *owner = decoder->plan;
-    g_autofree char *hint = g_strdup(err->hint);
+    bool may_be_short = !owner->rules.whole_records || decoder->allows_short || owner->varies;
+    if (length > owner->described_length ? length > MAX(owner->layout->length, owner->rules.longest_record)
+                                         : length < owner->described_length && !may_be_short) {
+        g_autofree char *remedy = g_strdup(err->hint);
+        error_set_hint(err, "%s %s", LAYOUT_MAY_HAVE_CHANGED, remedy);
+    }
+    g_autofree char *hint = g_strchomp(g_strdup(err->hint));
     if (length > MAX(owner->layout->length, owner->rules.longest_record))
         return error_set_hint(err, "%s To pass over what follows the copybook, set \"record_length\" in the mapping.",
                               hint);
     if (length < owner->record_length && owner->rules.whole_records && owner->segment == NULL && !decoder->allows_short)
-        return error_set_hint(err, "If records vary in length, set \"recfm: V\" in the mapping. %s", hint);
+        return error_set_hint(err, "%s If records vary in length, set \"recfm: V\" in the mapping.", hint);
     return false;
 }
 
@@ -219,8 +238,8 @@ static enum decode_outcome decode_scripted(mapping_decoder *decoder, const struc
     return outcome == SCRIPT_SKIP ? DECODE_FILTERED : DECODE_INVALID;
 }
 
-static enum decode_outcome decode(mapping_decoder *decoder, const struct source_record *record, struct bytes image,
-                                  struct value *values, struct error *err)
+static enum decode_outcome decode_own(mapping_decoder *decoder, const struct source_record *record, struct bytes image,
+                                      struct value *values, struct error *err)
 {
     const struct mapping_plan *owner = decoder->plan;
     enum decode_outcome outcome = apply_where(decoder, image, err);
@@ -237,6 +256,20 @@ static enum decode_outcome decode(mapping_decoder *decoder, const struct source_
     return read_image_key(decoder, image, values, err) && has_row ? DECODE_ROW : DECODE_INVALID;
 }
 
+static struct value *own_values(const mapping_decoder *decoder, struct value *values)
+{
+    return decoder->reshaper != NULL ? decoder->own_values : values;
+}
+
+static enum decode_outcome decode(mapping_decoder *decoder, const struct source_record *record, struct bytes image,
+                                  struct value *values, struct error *err)
+{
+    enum decode_outcome outcome = decode_own(decoder, record, image, own_values(decoder, values), err);
+    if (outcome == DECODE_ROW && decoder->reshaper != NULL)
+        reshape_row(decoder->reshaper, decoder->own_values, values);
+    return outcome;
+}
+
 enum decode_outcome mapping_decode(mapping_decoder *decoder, const struct source_record *record, struct value *values,
                                    struct error *err)
 {
@@ -250,7 +283,7 @@ enum decode_outcome mapping_decode_image(mapping_decoder *decoder, struct bytes 
                                          struct error *err)
 {
     for (size_t i = 0; i < decoder->plan->key.first; i++)
-        values[i] = (struct value){.is_null = true};
+        own_values(decoder, values)[i] = (struct value){.is_null = true};
     return decode(decoder, NULL, image, values, err);
 }
 
@@ -338,15 +371,23 @@ static enum decode_outcome decode_bare_key(mapping_decoder *decoder, const struc
 enum decode_outcome mapping_decode_key(mapping_decoder *decoder, const struct source_record *record,
                                        struct value *values, struct error *err)
 {
-    return record->image.data != NULL ? decode_key_of_image(decoder, record, values, err)
-                                      : decode_bare_key(decoder, record, values, err);
+    enum decode_outcome outcome = (record->image.data != NULL ? decode_key_of_image : decode_bare_key)(
+        decoder, record, own_values(decoder, values), err);
+    if ((outcome == DECODE_ROW || outcome == DECODE_UNSURE) && decoder->reshaper != NULL)
+        reshape_key(decoder->reshaper, decoder->mapping->key_count, decoder->own_values, values);
+    return outcome;
 }
 
 bool mapping_decode_ancestor(mapping_decoder *decoder, size_t level, struct bytes key, struct value *values,
                              struct error *err)
 {
     key.length = MIN(key.length, decoder->mapping->levels[level].key_length);
-    return check_key_length(decoder->mapping, level, key, err) && read_levels(decoder, level + 1, key, values, err);
+    if (!check_key_length(decoder->mapping, level, key, err) ||
+        !read_levels(decoder, level + 1, key, own_values(decoder, values), err))
+        return false;
+    if (decoder->reshaper != NULL)
+        reshape_key(decoder->reshaper, decoder->mapping->levels[level].key_columns, decoder->own_values, values);
+    return true;
 }
 
 uint64_t mapping_decoder_take_mended(mapping_decoder *decoder)

@@ -44,10 +44,11 @@ struct mapping {
 
     /* Each version of the layout is a mapping of its own, and a pipeline lists the first. A version's `columns` are
      * the table as of that version: the earlier columns stay in their places, null where the field is gone and widened
-     * where it grew, and new ones follow. Only an unsafe change starts the table afresh. */
+     * where it grew, and new ones follow. Only an unsafe change narrows or retypes one. */
     struct mapping **versions; /* all of them, oldest first; the same list in each */
     size_t version_count, version;
-    int64_t from; /* the log time from which it is in force; INT64_MIN for the first */
+    int64_t from;                       /* the log time from which it is in force; INT64_MIN for the first */
+    const struct layout_change *change; /* from the version before: see versions/versions.h. NULL for the first */
 
     struct mapping_plan *plan; /* private to schema/ */
 };
@@ -61,6 +62,20 @@ static inline const struct mapping *mapping_at(const struct mapping *mapping, in
     while (mapping->versions[version]->from > time)
         version--;
     return mapping->versions[version];
+}
+
+static inline const struct mapping *mapping_latest(const struct mapping *mapping)
+{
+    return mapping->versions[mapping->version_count - 1];
+}
+
+static inline bool mapping_column_is_key(const struct mapping *mapping, size_t column)
+{
+    for (size_t i = 0; i < mapping->key_count; i++) {
+        if (mapping->key[i] == column)
+            return mapping->identity != IDENTITY_NONE;
+    }
+    return false;
 }
 
 /* The index of the mapping with this name, in any letter case; with no name, of the only one. Fails with ERROR_CONFIG.

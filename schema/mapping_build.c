@@ -3,8 +3,8 @@
 
 #include "base/user_input.h"
 #include "schema/dbd_layout.h"
-#include "schema/mapping_plan.h"
 #include "schema/script.h"
+#include "schema/versions/parts.h"
 
 enum { LENGTH_FIELD_BYTES = 2 };
 
@@ -29,6 +29,8 @@ static void draft_start(struct draft *draft, const struct mapping_spec *spec)
     mapping->plan->memory = g_ptr_array_new_with_free_func(g_free);
     mapping->plan->spared = g_array_new(FALSE, FALSE, sizeof(struct spared_records));
     mapping->plan->blanked = g_array_new(FALSE, FALSE, sizeof(struct span));
+    mapping->plan->rebuilt = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_free);
+    mapping->plan->redactors = g_ptr_array_new();
     *draft = (struct draft){
         .spec = spec,
         .mapping = mapping,
@@ -63,12 +65,18 @@ static bool check_segment(const struct mapping_spec *spec, struct error *err)
     return true;
 }
 
+struct layout *spec_load_layout(const struct mapping_spec *spec, struct error *err)
+{
+    if (spec->segment != NULL && !check_segment(spec, err))
+        return NULL;
+    return spec->copybook != NULL ? copybook_load(spec->copybook, &spec->copybook_options, err)
+                                  : dbd_layout(spec->segment, err);
+}
+
 static bool load_layout(struct draft *draft, struct error *err)
 {
     const struct mapping_spec *spec = draft->spec;
     struct plan_rules *rules = &draft->plan->rules;
-    if (spec->segment != NULL && !check_segment(spec, err))
-        return false;
     rules->codepage = spec->segment != NULL    ? dbd_codepage(spec->segment, spec->codepage, err)
                       : spec->codepage != NULL ? spec->codepage
                                                : codepage_find(CODEPAGE_DEFAULT, err);
@@ -78,8 +86,7 @@ static bool load_layout(struct draft *draft, struct error *err)
     rules->whole_records = spec->segment != NULL ? !spec->segment->is_variable : !spec->variable_length;
     draft->plan->format_unstated = spec->segment == NULL && !spec->fixed_length && !spec->variable_length;
     rules->longest_record = spec->record_length;
-    draft->plan->layout = spec->copybook != NULL ? copybook_load(spec->copybook, &spec->copybook_options, err)
-                                                 : dbd_layout(spec->segment, err);
+    draft->plan->layout = spec_load_layout(spec, err);
     return draft->plan->layout != NULL;
 }
 
@@ -100,6 +107,8 @@ static bool compile_row(struct draft *draft, struct error *err)
         return false;
     for (size_t i = 0; i < plan_column_count(owner->row); i++)
         owner->record_length = MAX(owner->record_length, item_extent(item_record(plan_column_item(owner->row, i))));
+    owner->described_length = owner->record_length;
+    owner->varies = plan_column_count(owner->row) > 0 && item_varies(item_record(plan_column_item(owner->row, 0)));
     owner->where = g_new0(struct lone_test, owner->rules.where_count + 1);
     for (size_t i = 0; i < owner->rules.where_count; i++) {
         owner->where[i] =
@@ -138,8 +147,8 @@ static bool check_segment_length(struct draft *draft, struct error *err)
     size_t length = draft->plan->record_length;
     bool is_stated = spec->record_length == segment->max_length;
     draft->plan->record_length = segment->max_length;
-    if (segment->is_variable &&
-        (!starts_with_length(record) || (length + LENGTH_FIELD_BYTES == segment->max_length && !is_stated))) {
+    if (segment->is_variable && (!starts_with_length(record) || (length + LENGTH_FIELD_BYTES == segment->max_length &&
+                                                                 !is_stated && !spec->has_versions))) {
         error_set(err, ERROR_CONFIG,
                   "segment %s has variable length, but copybook \"%s\" seems to lack its length field", segment->name,
                   spec->copybook);
@@ -148,7 +157,10 @@ static bool check_segment_length(struct draft *draft, struct error *err)
                               "\"record_length: %zu\".",
                               segment->max_length);
     }
-    if (is_stated || length == segment->max_length ||
+    /* One DBD serves all the versions that do not name their own, and can give the length of only one. */
+    if (spec->has_versions && length > segment->max_length)
+        draft->plan->record_length = length;
+    if (is_stated || length == segment->max_length || (spec->has_versions && !has_leftover_key(draft)) ||
         (length > segment->max_length ? item_varies(record) : !has_leftover_key(draft)))
         return true;
     error_set(err, ERROR_CONFIG, "copybook \"%s\" describes %zu bytes, but the DBD gives segment %s %zu",
@@ -246,7 +258,7 @@ static void put_in_order(const struct mapping_spec *specs, size_t count, size_t 
     g_ptr_array_add(order, (gpointer)&specs[index]);
 }
 
-bool mappings_build(const struct mapping_spec *specs, size_t count, struct mapping **mappings, struct error *err)
+bool mappings_build_once(const struct mapping_spec *specs, size_t count, struct mapping **mappings, struct error *err)
 {
     g_autofree bool *placed = g_new0(bool, count);
     g_autofree struct draft *drafts = g_new0(struct draft, count);
@@ -276,6 +288,8 @@ static void mapping_plan_free(struct mapping_plan *owner)
         plan_free(g_array_index(owner->spared, struct spared_records, i).test);
     g_array_unref(owner->spared);
     g_array_unref(owner->blanked);
+    g_ptr_array_unref(owner->rebuilt);
+    g_ptr_array_unref(owner->redactors);
     for (size_t i = 0; i < G_N_ELEMENTS(owner->ancestors); i++)
         key_reader_clear(&owner->ancestors[i]);
     key_reader_clear(&owner->key);
@@ -292,6 +306,8 @@ void mapping_free(struct mapping *mapping)
 {
     if (mapping == NULL)
         return;
+    for (size_t i = 1; i < mapping->version_count; i++)
+        later_version_free((struct later_version *)mapping->versions[i]);
     mapping_plan_free(mapping->plan);
     for (size_t i = 0; i < mapping->level_count; i++)
         g_free(mapping->levels[i].source);

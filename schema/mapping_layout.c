@@ -1,4 +1,4 @@
-#include "schema/mapping_plan.h"
+#include "schema/versions/parts.h"
 
 const struct layout *mapping_layout(const struct mapping *mapping)
 {
@@ -49,5 +49,7 @@ void mapping_key_place(const struct mapping *mapping, size_t *offset, size_t *le
 const struct item *mapping_column_item(const struct mapping *mapping, size_t column)
 {
     const struct mapping_plan *owner = mapping->plan;
-    return column >= owner->row_start ? plan_column_item(owner->row, column - owner->row_start) : NULL;
+    column = version_origin(mapping, column);
+    return column != NO_COLUMN && column >= owner->row_start ? plan_column_item(owner->row, column - owner->row_start)
+                                                             : NULL;
 }

@@ -20,7 +20,8 @@ bool mapping_filters(const struct mapping *mapping);
 /* The bytes of a record from its first key field to its last. The length is 0 if it has none. */
 void mapping_key_place(const struct mapping *mapping, size_t *offset, size_t *length);
 
-/* The layout's field or table behind a column. NULL for an address, an ancestor's key or a part of a field. */
+/* The layout's field or table behind a column. NULL for an address, an ancestor's key, a part of a field or a
+ * retired column. */
 const struct item *mapping_column_item(const struct mapping *mapping, size_t column);
 
 /* Calls `watch` for each invalid field, mended or not, but for those that a script sets. A record can be invalid with

@@ -46,7 +46,8 @@ struct mapping_plan {
     plan *row;
     size_t row_start; /* the first column that `row` fills */
     size_t record_length;
-    bool format_unstated;
+    size_t described_length; /* by the layout, whatever a DBD says */
+    bool format_unstated, varies;
 
     struct key_reader ancestors[DBD_MAX_LEVELS];
     struct key_reader key;
@@ -59,6 +60,10 @@ struct mapping_plan {
 
     char *script_path;
     struct buffer script_source;
+
+    /* Of a first version: */
+    GPtrArray *rebuilt;   /* owns the mapping as it was built for each later time */
+    GPtrArray *redactors; /* the mappings of its source that blank something in some version */
 };
 
 struct draft {
@@ -81,8 +86,16 @@ static inline bool spans_overlap(struct span a, struct span b)
     return a.start < b.end && b.start < a.end;
 }
 
+/* mapping_build.c */
+
+/* As mappings_build, but for one version of each. */
+bool mappings_build_once(const struct mapping_spec *specs, size_t count, struct mapping **mappings, struct error *err);
+struct layout *spec_load_layout(const struct mapping_spec *spec, struct error *err);
+
 /* mapping_rules.c */
 
+/* The layout's name for a field, which a DBD may also know by a short one. */
+const char *spec_field_name(const struct mapping_spec *spec, const char *name);
 bool draft_find_field(const struct draft *draft, struct field_name name, const struct item **item, struct error *err);
 /* Turns the spec's names into `plan->rules`. */
 bool draft_resolve_rules(struct draft *draft, struct error *err);
@@ -110,5 +123,7 @@ void key_reader_clear(struct key_reader *reader);
 
 /* Settles what each mapping blanks, and refuses a rule that would blank bytes that some column or test reads. */
 bool drafts_plan_redaction(struct draft *drafts, size_t count, struct error *err);
+/* The items whose bytes the mapping needs: its columns, its key, and what its tests and tables go by. */
+GPtrArray *mapping_plan_reads(const struct mapping_plan *owner);
 /* Whether the item's bytes may have been blanked. */
 bool mapping_plan_blanks(const struct mapping_plan *owner, const struct item *item);

@@ -171,10 +171,8 @@ static void list_fields(const struct plan_rules *rules, const struct item *colum
     }
 }
 
-/* The items whose bytes the mapping needs: its columns, its key, and what its tests and tables go by. */
-static GPtrArray *list_reads(const struct draft *draft)
+GPtrArray *mapping_plan_reads(const struct mapping_plan *owner)
 {
-    const struct mapping_plan *owner = draft->plan;
     const struct plan_rules *rules = &owner->rules;
     GPtrArray *reads = g_ptr_array_new();
     for (size_t i = 0; i < plan_column_count(owner->row); i++)
@@ -197,7 +195,7 @@ static GPtrArray *list_reads(const struct draft *draft)
 /* What `reader` needs of the redacted bytes, or NULL. */
 static const struct item *find_clash(struct use redacted, const struct draft *reader)
 {
-    g_autoptr(GPtrArray) reads = list_reads(reader);
+    g_autoptr(GPtrArray) reads = mapping_plan_reads(reader->plan);
     for (guint i = 0; i < reads->len; i++) {
         struct use read = {reader, reads->pdata[i]};
         if (uses_overlap(redacted, read) &&

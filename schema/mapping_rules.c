@@ -2,20 +2,22 @@
 #include "schema/dbd_layout.h"
 #include "schema/mapping_plan.h"
 
-bool draft_find_field(const struct draft *draft, struct field_name name, const struct item **item, struct error *err)
+const char *spec_field_name(const struct mapping_spec *spec, const char *name)
 {
-    const struct mapping_spec *spec = draft->spec;
-    const char *wanted = name.name;
+    const char *wanted = name;
     for (size_t i = 0; spec->copybook == NULL && i < spec->segment->field_count; i++) {
         const struct dbd_field *field = spec->segment->fields[i];
-        if (g_ascii_strcasecmp(field->name, name.name) == 0) {
-            wanted = field->name;
-            break;
-        }
-        if (field->short_name != NULL && g_ascii_strcasecmp(field->short_name, name.name) == 0)
+        if (g_ascii_strcasecmp(field->name, name) == 0)
+            return field->name;
+        if (field->short_name != NULL && g_ascii_strcasecmp(field->short_name, name) == 0)
             wanted = field->name;
     }
-    *item = layout_find(draft->plan->layout, wanted, err);
+    return wanted;
+}
+
+bool draft_find_field(const struct draft *draft, struct field_name name, const struct item **item, struct error *err)
+{
+    *item = layout_find(draft->plan->layout, spec_field_name(draft->spec, name.name), err);
     if (*item == NULL && name.place != NULL)
         error_add_context(err, "named at %s", name.place);
     return *item != NULL;

@@ -25,6 +25,11 @@ struct field_spec {
 /* The column that holds a VSAM record's address. With no key either, only the log can tell. */
 enum address_kind { ADDRESS_UNSTATED, ADDRESS_RBA, ADDRESS_RRN };
 
+struct backfill_spec {
+    struct field_name field;
+    const char *value; /* NULL for null */
+};
+
 struct mapping_spec {
     const char *name, *place;
     uint64_t digest; /* of the settings as they were written */
@@ -57,6 +62,16 @@ struct mapping_spec {
     size_t field_count;
     char *const *reserved_names; /* that the target keeps for itself; NULL ends the list; may be NULL */
     const char *script;          /* a path, or NULL */
+
+    const struct mapping_spec *later; /* its later versions, oldest first, each a whole spec */
+    size_t later_count;
+    /* Of a later version: */
+    int64_t from;
+    const struct backfill_spec *backfill;
+    size_t backfill_count;
+    const struct field_name *removed; /* redacted fields that it no longer has */
+    size_t removed_count;
+    bool has_versions; /* set by the builder */
 };
 
 /* Builds `count` mappings into `mappings`, IMS parents before their dependents and otherwise in the given order. They

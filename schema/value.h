@@ -20,6 +20,7 @@ struct column {
     enum column_type type;
     int precision, scale; /* COLUMN_NUMBER: every value fits numeric(precision, scale); 0 <= scale <= precision <= 38 */
     int usual_digits;     /* a binary field's picture has these, though its bytes can hold more; otherwise 0 */
+    bool is_retired;      /* its field is gone from the layout: new rows have null, and old ones what they had */
 };
 
 struct value {
@@ -34,6 +35,10 @@ struct value {
 /* Appends a value that is not null as people read it: 12.50, 2026-03-02, 2026-03-02T01:00:00.000000, bytes in hex,
  * text and JSON as they are. */
 void value_format(const struct column *column, const struct value *value, struct buffer *out);
+
+/* The reverse, for a number, a float, a date or a timestamp. A number may pass the column's precision, but not the 18
+ * or 38 digits that it is stored in. */
+bool value_parse(const struct column *column, struct bytes printed, struct value *value);
 
 /* Appends a value as JSON: null, a number with all its digits, an array, or else value_format's text as a string. */
 void value_format_json(const struct column *column, const struct value *value, struct buffer *out);

@@ -63,6 +63,6 @@ bool divert_change(session *work, size_t mapping, const struct ended_change *end
     if (!diverted_decode(&diverted, buffer_bytes(&encoded), err))
         return false;
     ledger_add(work->ledger, mapping, &diverted, fault.kind,
-               lane_old_key(&work->lanes[mapping], &ended->message.change), false);
+               lane_old_key(&work->lanes[mapping], &ended->message), false);
     return true;
 }

@@ -1,6 +1,5 @@
 #include "apply/load/bulk.h"
 
-#include "apply/lane.h"
 #include "base/avro_binary.h"
 
 /* The database idles for some milliseconds between chunks, so they are large. Two are in memory. */
@@ -38,7 +37,7 @@ static bool empty_tables(bulk *load, struct error *err)
     return load->target->ops->empty(load->target, names, err);
 }
 
-bulk *bulk_new(const struct refill_request *request, struct target *handle, struct bulk_hooks hooks, struct error *err)
+bulk *bulk_new(const struct refill_request *request, const struct lane *shapes, struct target *handle, struct bulk_hooks hooks, struct error *err)
 {
     size_t count = request->mapping_count;
     bulk *load = g_new(bulk, 1);
@@ -53,7 +52,7 @@ bulk *bulk_new(const struct refill_request *request, struct target *handle, stru
                    .counts = g_new0(struct refill_counts, count)};
     bool ready = true;
     for (size_t i = 0; i < count; i++) {
-        ready = ready && lane_init(&load->lanes[i], request->settings->mappings[request->mappings[i]],
+        ready = ready && lane_init(&load->lanes[i], shapes[request->mappings[i]].mapping,
                                    request->settings->target, err);
         load->tables[i] = &load->lanes[i].table;
         enum table_state state;

@@ -1,6 +1,7 @@
 /* A load's quick path: decodes records and inserts them a batch at a time, on a second thread, into tables that it has
  * emptied. A record that is not valid, and every record of a batch that the target refuses, is handed back. */
 #pragma once
+#include "apply/lane.h"
 #include "apply/refill.h"
 #include "apply/targets/target.h"
 
@@ -11,8 +12,8 @@ struct bulk_hooks {
 };
 
 typedef struct bulk bulk;
-/* Borrows the request and the target, which must be in a transaction. */
-bulk *bulk_new(const struct refill_request *request, struct target *handle, struct bulk_hooks hooks, struct error *err);
+/* Borrows the request and the target, which must be in a transaction. `shapes` are a session's lanes. */
+bulk *bulk_new(const struct refill_request *request, const struct lane *shapes, struct target *handle, struct bulk_hooks hooks, struct error *err);
 void bulk_free(bulk *load); /* accepts NULL */
 
 bool bulk_add(bulk *load, const struct message *record, struct error *err);

@@ -2,6 +2,7 @@
  * Whatever that path cannot write goes through the record's own session, as a change from the log would. */
 #include "apply/refill.h"
 
+#include "apply/layouts/crossing.h"
 #include "apply/load/bulk.h"
 #include "apply/load/replay.h"
 #include "apply/restart/restart.h"
@@ -252,11 +253,15 @@ refill *refill_begin(const struct refill_request *request, bool *done, struct er
     *done = strncmp(last_load, request->id, LOAD_ID_LENGTH) == 0;
     if (*done)
         return NULL;
+    g_autofree session **sessions = g_new(session *, request->settings->partitions);
     for (int i = 0; i < request->settings->partitions; i++) {
+        sessions[i] = cutover->shares[i].work;
         if (!start_over(cutover, &cutover->shares[i], err))
             return NULL;
     }
-    cutover->records = bulk_new(request, cutover->target, (struct bulk_hooks){cutover, take_leftover}, err);
+    if (!sessions_shape_for_load(sessions, request, err))
+        return NULL;
+    cutover->records = bulk_new(request, first->lanes, cutover->target, (struct bulk_hooks){cutover, take_leftover}, err);
     return cutover->records != NULL ? g_steal_pointer(&cutover) : NULL;
 }
 

@@ -4,6 +4,7 @@
 
 #include <xxhash.h>
 
+#include "apply/layouts/crossing.h"
 #include "base/log.h"
 #include "base/shutdown.h"
 
@@ -45,9 +46,10 @@ enum refusal deliver_rows(session *work, size_t mapping, const struct lane_input
     struct effect effect;
     if (!lane_fit(lane, &input->message->change, err) || !ensure_table(work, mapping, err))
         return REFUSAL_FAILURE;
-    if (!lane_translate(lane, input, &effect, err))
-        return REFUSAL_INVALID;
-    enum refusal refusal = add_rows(work, mapping, &effect, singly, err);
+    enum refusal refusal = session_translate(work, mapping, input, singly, &effect, err);
+    if (refusal != REFUSAL_NONE)
+        return refusal;
+    refusal = add_rows(work, mapping, &effect, singly, err);
     if (refusal == REFUSAL_NONE)
         work->point.tallies[mapping].counts[COUNT_MENDED] += effect.mended;
     *counts_as = effect.counts_as;
@@ -94,7 +96,7 @@ static enum refusal supersede(session *work, size_t mapping, const struct messag
 {
     struct entry *entry = ledger_find(work->ledger, mapping, &message->change);
     struct lane_input input = {
-        .message = message, .partition = work->owner->partition, .place = work->place, .unsure = unsure};
+        .message = message, .partition = work->owner->partition, .place = work->place, .unsure = unsure, .undoes = work->undoing};
     if (entry != NULL) {
         input.unsure = input.after_exception = true;
         input.stale_key = buffer_bytes(&entry->stale_key);
@@ -156,7 +158,9 @@ static bool restore(session *work, size_t mapping, const struct ended_change *en
         return true;
     if (!window_invert(&ended->message, &undo))
         return spoil_by_rollback(work, mapping, ended, err);
+    work->undoing = true;
     enum refusal refusal = supersede(work, mapping, &undo, true, goes_singly(work), &counts_as, err);
+    work->undoing = false;
     /* A record that could not be inserted is not in the table. */
     if (refusal == REFUSAL_NONE || (refusal == REFUSAL_INVALID && change_removes(&undo.change)))
         return true;
@@ -191,7 +195,7 @@ static bool sweep(session *work, const struct stop *stop, const struct ended_cha
 {
     struct effect effect;
     struct lane_input input = {.message = &ended->message, .partition = work->owner->partition, .place = work->place};
-    if (!ensure_table(work, stop->mapping, err))
+    if (!ensure_table(work, stop->mapping, err) || !session_reach_layout(work, stop->mapping, ended->message.position.time, goes_singly(work), err))
         return false;
     ledger_sweep(work->ledger, stop->mapping, ended->message.change.key, false);
     /* No row can lie under a key that is not valid. Whether that stops the engine is for the parent's own mapping. */

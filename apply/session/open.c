@@ -1,6 +1,7 @@
 /* Starting a session from a checkpoint, and ending it. */
 #include "apply/session/parts.h"
 
+#include "apply/layouts/crossing.h"
 #include "apply/lost_tables.h"
 #include "base/avro_binary.h"
 
@@ -40,7 +41,7 @@ static bool open_lanes(session *work, struct error *err)
         int64_t state = work->point.tallies[i].spill.state;
         bool writes_it = state != STATE_SPILLING && state != STATE_PARKED;
         work->draining |= state == STATE_DRAINING;
-        if (!lane_init(&work->lanes[i], mapping, work->settings->target, err) ||
+        if (!session_open_lane(work, i, err) ||
             (!mapping->address_unknown && writes_it && !session_open_table(work, i, err)))
             return false;
         tables[i] = &work->lanes[i].table;

@@ -36,6 +36,7 @@ struct session {
     struct stretch suspects;        /* set by a failure to write */
     struct place place;             /* of the message or change in hand */
     bool loading;                   /* the change is a record of an unload, for a table that was emptied */
+    bool undoing; /* it puts back what a rolled-back change replaced */
     int64_t submitted_offset, submitted_at;
     bool part_written;            /* the open transaction has rows of the unit in hand, or of one that has just ended */
     struct bytes message;         /* in hand */

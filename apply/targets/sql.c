@@ -60,6 +60,54 @@ bool sql_refuse_column(const struct table *table, const struct column *column, c
     return error_set_hint(err, "Change its type to %s.", wanted->str);
 }
 
+void sql_start_alter(GString *sql, const struct table *table, const char *verb, const char *column)
+{
+    g_string_append(sql, "ALTER TABLE ");
+    sql_append_name(sql, table->name);
+    g_string_append_printf(sql, " %s COLUMN ", verb);
+    sql_append_name(sql, column);
+}
+
+void sql_start_update(GString *sql, const struct table *table, const char *column)
+{
+    g_string_append(sql, "UPDATE ");
+    sql_append_name(sql, table->name);
+    g_string_append(sql, " SET ");
+    sql_append_name(sql, column);
+    g_string_append(sql, " = ");
+}
+
+GString *sql_literal(const struct column *column, const struct value *value, const char *opening)
+{
+    if (value->is_null)
+        return g_string_new("NULL");
+    g_auto(buffer) shown = {0};
+    buffer_reserve(&shown, 1);
+    value_format(column, value, &shown);
+    GString *text = g_string_new_len((const char *)shown.data, (gssize)shown.length);
+    g_string_replace(text, "'", "''", 0);
+    return g_string_append(g_string_prepend(text, opening), *opening != '\0' ? "'" : "");
+}
+
+/* A column that has come back has the values from before it was dropped. */
+void sql_append_fill(GString *sql, const struct alteration *request, const struct column_change *change,
+                     const char *backfill)
+{
+    bool has_returned = (change->fate & COLUMN_RETURNED) != 0;
+    if (backfill == NULL || !(has_returned || (request->fills && !change->backfill->is_null)))
+        return;
+    sql_start_update(sql, request->table, change->is->name);
+    g_string_append(sql, backfill);
+    sql_append_each(sql, &(struct table){.columns = change->is}, 0, 1, has_returned ? ";\n" : " WHERE @ IS NULL;\n", "");
+}
+
+GString *sql_any_row(const struct table *table)
+{
+    GString *sql = g_string_new("SELECT 1 FROM ");
+    sql_append_name(sql, table->name);
+    return g_string_append(sql, " LIMIT 1");
+}
+
 const char *sql_of_trial(enum trial action)
 {
     if (action == TRIAL_BEGIN)

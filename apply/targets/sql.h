@@ -1,4 +1,4 @@
-/* The SQL text that PostgreSQL and SQLite share. Names are always quoted, and values are never part of it. */
+/* The SQL text that PostgreSQL and SQLite share. Names are always quoted, and a record's values are never part of it. */
 #pragma once
 #include "apply/targets/target.h"
 
@@ -16,6 +16,21 @@ void sql_append_create(GString *sql, const struct table *table, sql_type_writer 
  */
 bool sql_refuse_column(const struct table *table, const struct column *column, const char *found,
                        sql_type_writer append_type, struct error *err);
+
+#define SQL_ALTER_HINT \
+    "Nothing was changed. Drop the view or index that is in the way, or have the table's owner run the statements " \
+    "that \"ironwake layout diff\" prints, and run again."
+
+/* ALTER TABLE "t" VERB COLUMN "c" */
+void sql_start_alter(GString *sql, const struct table *table, const char *verb, const char *column);
+/* UPDATE "t" SET "c" = */
+void sql_start_update(GString *sql, const struct table *table, const char *column);
+/* A backfill value. `opening` is empty for a bare number, and else ends with a quote. */
+GString *sql_literal(const struct column *column, const struct value *value, const char *opening);
+/* Backfills a new column that the table has already, if that is called for. `backfill` may be NULL. */
+void sql_append_fill(GString *sql, const struct alteration *request, const struct column_change *change,
+                     const char *backfill);
+GString *sql_any_row(const struct table *table);
 
 /* For any action but TRIAL_CHECK. */
 const char *sql_of_trial(enum trial action);

@@ -1,20 +1,7 @@
 /* The SQLite target: a prepared statement for each row, in key order, with a large cache and a long write-ahead log. */
 #include "apply/targets/sql.h"
-#include "apply/targets/target.h"
+#include "apply/targets/sqlite_types.h"
 #include "queue/sqlite_file.h"
-
-/* A double holds any decimal of 15 digits. */
-#define MOST_REAL_DIGITS 15
-
-/* How a value is handed over, and what SQLite calls a column's affinity. */
-enum storage {
-    STORE_INTEGER,
-    STORE_REAL,
-    STORE_TEXT,
-    STORE_BLOB,
-    STORE_EITHER,  /* a number, or text for a value that has too many digits; its column has no declared type */
-    STORE_NUMERIC, /* the same, in a column that would make a number of the text */
-};
 
 struct binding {
     enum storage *storage; /* per column */
@@ -27,59 +14,6 @@ struct sqlite_target {
     GHashTable *bindings; /* by struct table */
     struct buffer text;
 };
-
-static int most_digits(const struct column *column)
-{
-    return column->scale == 0 ? MOST_INTEGER_DIGITS : MOST_REAL_DIGITS;
-}
-
-static enum storage storage_of(const struct column *column)
-{
-    if (column->usual_digits > 0 && column->usual_digits <= most_digits(column) &&
-        column->precision > most_digits(column))
-        return STORE_EITHER;
-    if (column_is_integer(column))
-        return STORE_INTEGER;
-    if (column->type == COLUMN_FLOAT || (column->type == COLUMN_NUMBER && column->precision <= MOST_REAL_DIGITS))
-        return STORE_REAL;
-    return column->type == COLUMN_BYTES ? STORE_BLOB : STORE_TEXT;
-}
-
-static void append_type(GString *sql, const struct column *column, bool in_key)
-{
-    static const char *const names[] = {"INTEGER", "REAL", "TEXT", "BLOB", ""};
-    (void)in_key;
-    g_string_append(sql, names[storage_of(column)]);
-}
-
-/* SQLite's rules, in their order. */
-static enum storage affinity_of(const char *declared)
-{
-    g_autofree char *type = g_ascii_strup(declared, -1);
-    if (strstr(type, "INT") != NULL)
-        return STORE_INTEGER;
-    if (strstr(type, "CHAR") != NULL || strstr(type, "CLOB") != NULL || strstr(type, "TEXT") != NULL)
-        return STORE_TEXT;
-    if (strstr(type, "BLOB") != NULL || *type == '\0')
-        return STORE_BLOB;
-    if (strstr(type, "REAL") != NULL || strstr(type, "FLOA") != NULL || strstr(type, "DOUB") != NULL)
-        return STORE_REAL;
-    return STORE_NUMERIC;
-}
-
-/* A numeric affinity turns whatever looks like a number into one: "0012" into 12, and a long decimal into a double. */
-static bool holds_exactly(enum storage affinity, const struct column *column, const char *declared)
-{
-    if (affinity == STORE_TEXT || affinity == STORE_BLOB)
-        return true;
-    if (column->type == COLUMN_TEXT)
-        return g_ascii_strncasecmp(declared, "DATE", 4) == 0 || g_ascii_strncasecmp(declared, "TIME", 4) == 0;
-    if (column->type != COLUMN_NUMBER || column->precision <= MOST_REAL_DIGITS)
-        return true;
-    if (storage_of(column) == STORE_EITHER)
-        return column->scale > 0 || affinity != STORE_REAL;
-    return column_is_integer(column) && affinity != STORE_REAL;
-}
 
 static void finalize(gpointer statement)
 {
@@ -102,15 +36,13 @@ static bool bind_table(struct sqlite_target *sqlite, const struct table *table, 
     g_hash_table_replace(sqlite->bindings, (gpointer)table, binding);
     for (size_t i = 0; i < table->column_count; i++) {
         const struct column *column = &table->columns[i];
-        const char *declared = NULL;
-        if (sqlite3_table_column_metadata(sqlite->db, "main", table->name, column->name, &declared, NULL, NULL, NULL,
-                                          NULL) != SQLITE_OK)
-            return sql_refuse_column(table, column, NULL, append_type, err);
-        declared = declared != NULL ? declared : "";
-        enum storage affinity = affinity_of(declared);
-        if (!holds_exactly(affinity, column, declared))
-            return sql_refuse_column(table, column, declared, append_type, err);
-        binding->storage[i] = affinity == STORE_TEXT && column->type != COLUMN_BYTES ? STORE_TEXT : storage_of(column);
+        const char *declared = sqlite_declared_type(sqlite->db, table->name, column->name);
+        if (declared == NULL)
+            return sql_refuse_column(table, column, NULL, sqlite_append_type, err);
+        enum storage affinity = sqlite_affinity_of(declared);
+        if (!sqlite_holds_exactly(column, declared))
+            return sql_refuse_column(table, column, declared, sqlite_append_type, err);
+        binding->storage[i] = affinity == STORE_TEXT && column->type != COLUMN_BYTES ? STORE_TEXT : sqlite_storage_of(column);
         if (binding->storage[i] == STORE_EITHER && affinity != STORE_BLOB)
             binding->storage[i] = STORE_NUMERIC;
     }
@@ -131,7 +63,7 @@ static bool sqlite_open_table(struct target *base, const struct table *table, bo
     sqlite3_reset(select);
     if (*state == TABLE_CREATED) {
         g_autoptr(GString) sql = g_string_new(NULL);
-        sql_append_create(sql, table, append_type);
+        sql_append_create(sql, table, sqlite_append_type);
         if (!sqlite_file_execute(sqlite->db, sql->str, err))
             return error_add_context(err, "creating table \"%s\"", table->name);
     }
@@ -169,8 +101,8 @@ static void append_statement(GString *sql, const struct step *step)
     append_match(sql, table, step->key_count);
     if (inserts)
         g_string_append_c(sql, ')');
-    if (step->statement == STATEMENT_MATCH)
-        sql_append_each(sql, table, table->key_count, table->column_count, " AND @ IS ?#", "");
+    for (size_t i = table->key_count; step->statement == STATEMENT_MATCH && i < table->column_count; i++)
+        sql_append_each(sql, table, i, i + 1, table->columns[i].is_retired ? "" : " AND @ IS ?#", "");
 }
 
 static sqlite3_stmt *statement_for(struct sqlite_target *sqlite, struct binding *binding, const struct step *step,
@@ -195,19 +127,12 @@ static double real_of(const struct column *column, const struct value *value)
     return column->type == COLUMN_FLOAT ? value->real : (double)(int64_t)value->number / powers[column->scale];
 }
 
-/* SQLite's own integers have 64 bits. */
-static bool fits_a_number(const struct column *column, int128 number)
-{
-    int128 most = column->scale == 0 ? INT64_MAX : INT64_C(999999999999999);
-    return number <= most && number >= -most - (column->scale == 0);
-}
-
 /* False if the column cannot hold the value exactly. */
 static bool bind_cell(struct sqlite_target *sqlite, sqlite3_stmt *statement, int place, enum storage storage,
                       const struct column *column, const uint8_t *cell)
 {
     struct value value = cell_value(cell, column);
-    if (storage >= STORE_EITHER && !value.is_null && fits_a_number(column, value.number))
+    if (storage >= STORE_EITHER && !value.is_null && sqlite_fits_a_number(column, value.number))
         storage = column->scale == 0 ? STORE_INTEGER : STORE_REAL;
     if (value.is_null) {
         sqlite3_bind_null(statement, place);
@@ -290,7 +215,7 @@ static bool empty_table(sqlite3 *db, const char *const *tables, const char *name
         return sqlite_file_fail(db, "read", err);
     g_autoptr(GString) sql = g_string_new("DELETE FROM ");
     sql_append_name(sql, name);
-    return sqlite3_table_column_metadata(db, "main", name, NULL, NULL, NULL, NULL, NULL, NULL) != SQLITE_OK ||
+    return sqlite_declared_type(db, name, NULL) == NULL ||
            sqlite_file_execute(db, sql->str, err);
 }
 
@@ -370,8 +295,7 @@ static void sqlite_close(struct target *base)
 
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {sqlite_open_table, sqlite_write, sqlite_empty, sqlite_trial, sqlite_commit,
-                                          sqlite_read,       sqlite_close, NULL,         NULL};
+    static const struct target_ops ops = {.open_table = sqlite_open_table, .write = sqlite_write, .empty = sqlite_empty, .trial = sqlite_trial, .commit = sqlite_commit, .read = sqlite_read, .close = sqlite_close, .alter = sqlite_alter};
     struct sqlite_target *sqlite = g_new0(struct sqlite_target, 1);
     g_autoptr(target) handle = &sqlite->base;
     sqlite->base.ops = &ops;

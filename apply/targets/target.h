@@ -7,6 +7,7 @@
 #include "apply/table.h"
 #include "apply/target_settings.h"
 #include "base/error.h"
+#include "schema/versions/versions.h"
 
 enum statement {
     STATEMENT_INSERT,         /* a key that exists is an error, or else is not counted as affected */
@@ -39,6 +40,14 @@ enum table_state { TABLE_MISSING, TABLE_EXISTED, TABLE_CREATED };
 /* `values` has one for each of the table's columns, and lasts for the call. */
 typedef void (*row_visitor)(void *context, const struct value *values);
 
+/* One version's change to a table. An unsafe one is made only to an empty table. */
+struct alteration {
+    const struct table *table; /* as it is to be */
+    const struct layout_change *change;
+    bool fills;         /* a new column that the table has already gets its backfill where it is null */
+    bool added_to_rows; /* set if a column was added to a table that has rows */
+};
+
 typedef struct target {
     const struct target_ops *ops;
 } target;
@@ -65,6 +74,8 @@ struct target_ops {
     /* After a failure: ends the connections of its engines that have stalled inside a transaction, as far as it may.
      * Both are NULL where that cannot be done. */
     void (*evict)(struct target *target, const char *pipeline);
+    /* In the open transaction, and only if the table exists; open it again afterwards. NULL where there is no DDL. */
+    bool (*alter)(struct target *target, struct alteration *request, struct error *err);
 };
 
 /* Unless it `writes`, it creates and changes nothing. */
@@ -79,3 +90,7 @@ bool target_open_tables(struct target *handle, const struct table *const *tables
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err);
 struct sqlite3 *sqlite_target_database(const struct target *base);
 struct target *postgres_target_open(const char *url, bool writes, struct error *err);
+
+/* The statements that `alter` runs for a safe change to a table that ironwake made. */
+void sqlite_append_alter(GString *sql, const struct alteration *request);
+void postgres_append_alter(GString *sql, const struct alteration *request);

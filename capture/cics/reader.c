@@ -101,20 +101,27 @@ static struct bytes key_of(const struct tie *tie, const struct cics_record *reco
     return key.length == 4 || key.length == 8 ? key : (struct bytes){0};
 }
 
+static bool redacts_key(const struct reading *now, const struct tie *tie)
+{
+    return tie->route != NULL && tie->organization == ORGANIZATION_KSDS &&
+           route_redacts_key(tie->route, now->out->position.time, tie->key_start, tie->key_length);
+}
+
 static void hold_or_release(struct reading *now)
 {
     const struct cics_record *record = &now->record;
     const struct tie *tie = ties_find(&now->reader->ties, now->applid, record->file);
     struct bytes key =
-        tie != NULL && tie->route != NULL && !tie->key_redacted ? key_of(tie, record) : (struct bytes){0};
+        tie != NULL && tie->route != NULL && !redacts_key(now, tie) ? key_of(tie, record) : (struct bytes){0};
     if (key.data == NULL)
         return;
     /* Only changes touch a unit that is open, so that the order of in-doubt markers is the same whatever is mapped. */
     struct unit *unit = find_unit(now);
     if (unit == NULL)
         unit = touch_unit(now);
+    struct image_origin origin = {now->out->position.time, true, tie->variable};
     if (record->kind == CICS_READ_UPDATE)
-        route_redact(tie->route, held_put(&unit->notes, record->file, key, record->image), record->image.length);
+        route_redact(tie->route, origin, held_put(&unit->notes, record->file, origin.time, key, record->image), record->image.length);
     else
         held_take(&unit->notes, record->file, key, &now->reader->before);
     if (unit->notes.length == 0 && unit->id.length == 0 && unit->marked.length == 0 && !unit->backing_out)
@@ -142,7 +149,7 @@ static bool read_change(struct reading *now, enum operation operation, struct er
     const struct tie *tie = ties_find(&now->reader->ties, now->applid, record->file);
     if (tie == NULL)
         return ties_report_missing(now->applid, record->file, err);
-    if (tie->key_redacted) {
+    if (redacts_key(now, tie)) {
         error_set(err, ERROR_CONFIG, "cannot redact a field in the VSAM key of data set %s: the key is published",
                   tie->dataset);
         return error_set_hint(err, "Take redact off the fields in bytes %u to %u of the record.", tie->key_start,
@@ -288,7 +295,7 @@ static void redact_held(const struct cics_reader *reader)
         for (size_t at = 0; held_next(&unit->notes, &at, &item);) {
             const struct tie *tie = ties_find(&reader->ties, unit->key, item.file);
             if (tie != NULL && tie->route != NULL)
-                route_redact(tie->route, item.image, item.length);
+                route_redact(tie->route, (struct image_origin){item.time, true, tie->variable}, item.image, item.length);
         }
     }
 }

@@ -15,8 +15,6 @@ static struct tie tie_for(const uint8_t *applid, const uint8_t *file)
 static void insert(struct ties *ties, struct tie tie)
 {
     tie.route = ties->routes != NULL ? routes_meet(ties->routes, tie.dataset) : NULL;
-    tie.key_redacted = tie.route != NULL && tie.organization == ORGANIZATION_KSDS &&
-                       route_redacts_key(tie.route, tie.key_start, tie.key_length);
     g_hash_table_add(ties->by_file, g_memdup2(&tie, sizeof tie));
 }
 

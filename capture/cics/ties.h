@@ -12,7 +12,6 @@ struct tie {
     bool variable;
     uint32_t key_start, key_length;
     const struct route *route; /* NULL unless mapped */
-    bool key_redacted;
 };
 
 struct ties {

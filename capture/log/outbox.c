@@ -49,13 +49,13 @@ bool outbox_has_change(const struct outbox *out)
     return !outbox_is_empty(out) && ((const struct letter *)(out->letters.data + out->next))->kind == MESSAGE_CHANGE;
 }
 
-static void redact(const struct route *route, struct bytes *image, struct buffer *copy)
+static void redact(const struct route *route, struct image_origin origin, struct bytes *image, struct buffer *copy)
 {
     if (image->data == NULL || route->redacting->len == 0)
         return;
     copy->length = 0;
     buffer_append(copy, image->data, image->length);
-    route_redact(route, copy->data, copy->length);
+    route_redact(route, origin, copy->data, copy->length);
     *image = buffer_bytes(copy);
 }
 
@@ -70,8 +70,10 @@ void outbox_pop(struct outbox *out, struct message *message)
     message->position = letter->position;
     if (letter->kind == MESSAGE_CHANGE) {
         message->change = letter->change;
-        redact(letter->route, &message->change.before, &out->before);
-        redact(letter->route, &message->change.after, &out->after);
+        struct image_origin origin = {letter->position.time, true, letter->change.variable};
+        redact(letter->route, origin, &message->change.before, &out->before);
+        origin.is_before = false;
+        redact(letter->route, origin, &message->change.after, &out->after);
     } else if (letter->kind == MESSAGE_MARKER) {
         message->marker = letter->marker;
     } else {

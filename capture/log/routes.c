@@ -39,7 +39,7 @@ GHashTable *routes_new(struct mapping *const *mappings, size_t count)
     for (size_t i = 0; i < count; i++) {
         struct route *route = route_for(routes, mappings[i]->source, mappings[i]);
         route->mapped = true;
-        if (mapping_redacts(mappings[i]))
+        if (mapping_ever_redacts(mappings[i]))
             g_ptr_array_add(route->redacting, mappings[i]);
         for (size_t level = 0; level < mappings[i]->level_count; level++)
             route_for(routes, mappings[i]->levels[level].source, mappings[i]);
@@ -94,17 +94,17 @@ void routes_warn_of_unmet(GHashTable *routes)
     }
 }
 
-bool route_redacts_key(const struct route *route, size_t key_start, size_t key_length)
+bool route_redacts_key(const struct route *route, int64_t time, size_t key_start, size_t key_length)
 {
     for (size_t i = 0; i < route->redacting->len; i++) {
-        if (mapping_redacts_key(g_ptr_array_index(route->redacting, i), key_start, key_length))
+        if (mapping_redacts_key(mapping_at(g_ptr_array_index(route->redacting, i), time), key_start, key_length))
             return true;
     }
     return false;
 }
 
-void route_redact(const struct route *route, uint8_t *image, size_t length)
+void route_redact(const struct route *route, struct image_origin origin, uint8_t *image, size_t length)
 {
     for (size_t i = 0; i < route->redacting->len; i++)
-        mapping_redact(g_ptr_array_index(route->redacting, i), image, length);
+        mapping_redact_at(g_ptr_array_index(route->redacting, i), origin, image, length);
 }

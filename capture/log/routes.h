@@ -1,7 +1,7 @@
 /* What the mappings ask of capture for each data set or segment type. */
 #pragma once
 #include "base/json.h"
-#include "schema/mapping.h"
+#include "schema/versions/versions.h"
 
 struct route {
     struct bytes source;
@@ -23,5 +23,7 @@ json_t *routes_met(GHashTable *routes);
 /* Warns of each mapped name that was never met, if others that are not mapped were: it may be mistyped. */
 void routes_warn_of_unmet(GHashTable *routes);
 
-bool route_redacts_key(const struct route *route, size_t key_start, size_t key_length);
-void route_redact(const struct route *route, uint8_t *image, size_t length);
+/* Under the layouts in force at `time`. */
+bool route_redacts_key(const struct route *route, int64_t time, size_t key_start, size_t key_length);
+/* As mapping_redact_at. */
+void route_redact(const struct route *route, struct image_origin origin, uint8_t *image, size_t length);

@@ -3,9 +3,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "apply/apply.h"
+#include "apply/layouts/layouts.h"
 #include "cli/command.h"
 #include "cli/setup/check_data.h"
+#include "cli/stages.h"
 #include "schema/mapping_layout.h"
 
 G_GNUC_PRINTF(4, 5) static void report(bool as_json, const char *result, const char *subject, const char *format, ...)
@@ -58,6 +59,12 @@ static void report_mapping(const struct mapping *mapping, bool as_json)
     report(as_json, "ok", "mapping", "%s: %s, %zu column(s), %s", mapping->name, mapping->source, mapping->column_count,
            mapping->identity == IDENTITY_NONE ? "a history of changes, as it has no unique key" : key->str);
     report_idle_rules(mapping, as_json);
+    for (size_t i = 1; i < mapping->version_count; i++) {
+        const struct mapping *version = mapping->versions[i];
+        if (version->change->unsafe != NULL)
+            report(as_json, "warning", "mapping", "%s: layout %zu %s, so from %s the table needs a load", mapping->name,
+                   i + 1, version->change->unsafe, time_format(version->from).text);
+    }
     if (segment != NULL && !(segment->capture.log && segment->capture.key && segment->capture.data))
         report(as_json, "warning", "mapping",
                "%s: with this DBD, IMS does not log the segment's key and data; it needs "
@@ -112,7 +119,8 @@ static bool check_setup(const struct pipeline *loaded, bool as_json, struct erro
         report(as_json, "ok", "queue", "%s", loaded->queue.address);
     else
         note_failure(as_json, "queue", &failure, err);
-    if (apply_check(&loaded->target, loaded->mappings, loaded->mapping_count, &failure))
+    struct apply_settings settings = stage_command(loaded);
+    if (layouts_check(&settings, &failure))
         report(as_json, "ok", "target", "%s; the tables that exist fit",
                loaded->target.kind == TARGET_SQLITE ? loaded->target.address : "PostgreSQL");
     else
@@ -125,16 +133,18 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     gboolean as_json = FALSE;
     gboolean with_data = FALSE;
     g_autofree char *recfm = NULL;
+    g_autofree char *as_of = NULL;
     const GOptionEntry options[] = {{"data", 0, 0, G_OPTION_ARG_NONE, &with_data,
                                      "Decode the logs, or the unload FILE, instead of connecting", NULL},
                                     {"recfm", 0, 0, G_OPTION_ARG_STRING, &recfm,
                                      "The unload's format; an IMS one is an HD unload by default", "F|V|VB"},
-                                    {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print JSON lines", NULL},
+                                    {"as-of", 0, 0, G_OPTION_ARG_STRING, &as_of, "When the unload was taken, for its layout (default: now)", "TIME"},
+{"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print JSON lines", NULL},
                                     G_OPTION_ENTRY_NULL};
     g_auto(arguments) parsed = {0};
     if (!command_parse(command, argc, argv, options, 1, 3, &parsed, err))
         return false;
-    if ((parsed.operand_count > 1 && !with_data) || (recfm != NULL && parsed.operand_count == 1))
+    if ((parsed.operand_count > 1 && !with_data) || ((recfm != NULL || as_of != NULL) && parsed.operand_count == 1))
         return error_set(err, ERROR_CONFIG, "check an unload with: ironwake check PIPELINE --data MAPPING FILE");
     g_autoptr(pipeline) loaded = pipeline_load(parsed.operands[0], parsed.overrides, err);
     if (loaded == NULL)
@@ -142,7 +152,10 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     struct data_check request = {.mapping = parsed.operand_count == 3 ? parsed.operands[1] : NULL,
                                  .file = parsed.operand_count > 1 ? parsed.operands[parsed.operand_count - 1] : NULL,
                                  .recfm = recfm,
+.as_of = g_get_real_time(),
                                  .as_json = as_json};
+    if (as_of != NULL && !time_parse(as_of, &request.as_of, err))
+        return error_add_context(err, "in --as-of");
     return with_data ? check_data(loaded, &request, err) : check_setup(loaded, as_json, err);
 }
 

@@ -13,7 +13,7 @@
 
 typedef struct decode_job {
     struct field_options fields;
-    char *pipeline_path, *mapping_name, *recfm, *rdw, *format, *output_path;
+    char *pipeline_path, *mapping_name, *as_of, *recfm, *rdw, *format, *output_path;
     char *record_length, *header_length, *footer_length;
 
     /* The rules come from a mapping or from a plan. */
@@ -35,8 +35,9 @@ typedef struct decode_job {
 
 static void decode_job_clear(struct decode_job *job)
 {
-    char *const texts[] = {job->pipeline_path, job->mapping_name,  job->recfm,         job->rdw,          job->format,
-                           job->output_path,   job->record_length, job->header_length, job->footer_length};
+    char *const texts[] = {job->pipeline_path, job->mapping_name, job->as_of,       job->recfm,
+                           job->rdw,           job->format,       job->output_path, job->record_length,
+                           job->header_length, job->footer_length};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     field_options_clear(&job->fields);
@@ -60,6 +61,7 @@ static bool parse_options(const struct command *command, int argc, char **argv, 
     const GOptionEntry own[] = {
         {"pipeline", 0, 0, text, &job->pipeline_path, "Take the layout and the rules from a pipeline file", "FILE"},
         {"mapping", 0, 0, text, &job->mapping_name, "Which of its mappings", "NAME"},
+        {"as-of", 0, 0, text, &job->as_of, "Use its layout of this time (default: now)", "TIME"},
         {"recfm", 0, 0, text, &job->recfm, "F (default), V, VB, lines or unframed", "FORMAT"},
         {"record-length", 0, 0, text, &job->record_length, "If it is not the layout's greatest", "BYTES"},
         {"rdw", 0, 0, text, &job->rdw, "RDWs unlike z/OS's: little-endian, exclusive (of themselves), or both",
@@ -78,8 +80,8 @@ static bool parse_options(const struct command *command, int argc, char **argv, 
         return error_set(err, ERROR_CONFIG,
                          "with --pipeline, the copybook, code page and rules are the mapping's; "
                          "change them with --set");
-    if (job->pipeline_path == NULL && (job->mapping_name != NULL || parsed->overrides != NULL))
-        return error_set(err, ERROR_CONFIG, "--mapping and --set need --pipeline");
+    if (job->pipeline_path == NULL && (job->mapping_name != NULL || job->as_of != NULL || parsed->overrides != NULL))
+        return error_set(err, ERROR_CONFIG, "--mapping, --as-of and --set need --pipeline");
     if (job->pipeline_path != NULL || job->fields.copybook != NULL)
         return true;
     error_set(err, ERROR_CONFIG, "decode needs --copybook FILE, or --pipeline FILE and --mapping NAME");
@@ -142,7 +144,11 @@ static bool use_mapping(struct decode_job *job, char *const *overrides, struct e
         return error_set(err, ERROR_CONFIG, "--recfm unframed needs --copybook, not --pipeline");
     job->pipeline = pipeline_load(job->pipeline_path, overrides, err);
     job->mapping = job->pipeline != NULL ? pipeline_find_mapping(job->pipeline, job->mapping_name, err) : NULL;
-    job->by_mapping = job->mapping != NULL ? mapping_decoder_new(job->mapping, err) : NULL;
+    int64_t time = g_get_real_time();
+    if (job->mapping == NULL || (job->as_of != NULL && !time_parse(job->as_of, &time, err)))
+        return false;
+    job->mapping = mapping_at(job->mapping, time);
+    job->by_mapping = mapping_decoder_new(job->mapping, err);
     if (job->by_mapping == NULL)
         return false;
     job->files.codepage = mapping_codepage(job->mapping);

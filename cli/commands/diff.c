@@ -13,7 +13,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     g_auto(unload_call) call = {0};
     if (!unload_call_parse(&call, command, argc, argv, &own, "When the batch ended (default: now)", 2, err))
         return false;
-    struct diff_request request = {call.subject, {call.files[0], call.files[1]}, call.as_of, label};
+    struct diff_request request = {call.subject, {call.files[0], call.files[1]}, call.as_of, label, call.old_subject};
     g_autoptr(json_t) counts = diff_run(&call.pipeline->jobs, &request, err);
     if (counts == NULL)
         return false;

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "cli/pipeline/settings.h"
 #include "schema/mapping_spec.h"
 
@@ -44,6 +45,7 @@ static char **read_paths(struct reading *in, const struct node *list)
 static const struct field_name *read_names(struct reading *in, const struct node *list, size_t *count)
 {
     struct field_name *names = keep(in, g_new0(struct field_name, node_count(list) + 1));
+    *count = 0;
     node_foreach (entry, list)
         names[(*count)++] = (struct field_name){entry->text, entry->place};
     return names;
@@ -82,6 +84,15 @@ static bool read_field(struct reading *in, const struct node *field, struct fiel
     return true;
 }
 
+static void read_where(struct reading *in, const struct node *where, struct mapping_spec *spec)
+{
+    struct test_spec *tests = keep(in, g_new0(struct test_spec, node_count(where) + 1));
+    spec->where = tests;
+    spec->where_count = 0;
+    node_foreach (test, where)
+        tests[spec->where_count++] = read_test(in, test);
+}
+
 static bool read_rules(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
 {
     const struct node *columns = node_member(mapping, "columns");
@@ -89,11 +100,7 @@ static bool read_rules(struct reading *in, const struct node *mapping, struct ma
         return node_fail(columns, err, "\"columns\" is empty; leave it out to have every field");
     spec->columns = read_names(in, columns, &spec->column_count);
     spec->script = read_path(in, mapping, "script");
-
-    struct test_spec *tests = keep(in, g_new0(struct test_spec, node_count(node_member(mapping, "where")) + 1));
-    spec->where = tests;
-    node_foreach (test, node_member(mapping, "where"))
-        tests[spec->where_count++] = read_test(in, test);
+    read_where(in, node_member(mapping, "where"), spec);
 
     struct field_spec *fields = keep(in, g_new0(struct field_spec, node_count(node_member(mapping, "fields")) + 1));
     spec->fields = fields;
@@ -175,11 +182,13 @@ static const struct dbd *read_database(struct reading *in, const struct node *ma
     return database;
 }
 
-static bool read_ims(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
+/* `version` names the DBD, and may be the mapping itself. */
+static bool read_ims(struct reading *in, const struct node *mapping, const struct node *version,
+                     struct mapping_spec *spec, struct error *err)
 {
-    spec->database = read_database(in, mapping, err);
+    spec->database = read_database(in, version, err);
     if (spec->database == NULL)
-        return add_place(node_member(mapping, "dbd"), err);
+        return add_place(node_member(version, "dbd"), err);
     spec->segment = dbd_find_segment(spec->database, node_text(mapping, "segment"), err);
     return spec->segment != NULL || add_place(node_member(mapping, "segment"), err);
 }
@@ -208,6 +217,62 @@ static uint64_t node_digest(const struct node *tree, uint64_t seed)
     return seed;
 }
 
+static void read_backfill(struct reading *in, const struct node *values, struct mapping_spec *spec)
+{
+    struct backfill_spec *backfill = keep(in, g_new0(struct backfill_spec, node_count(values) + 1));
+    spec->backfill = backfill;
+    spec->backfill_count = 0;
+    node_foreach (value, values)
+        backfill[spec->backfill_count++] =
+            (struct backfill_spec){{value->key, value->place}, value->kind == NODE_TEXT ? value->text : NULL};
+}
+
+/* `spec` starts as the version before. */
+static bool read_version(struct reading *in, const struct node *mapping, const struct node *version,
+                         struct mapping_spec *spec, struct error *err)
+{
+    const struct node *from = node_member(version, "from"), *record = node_member(version, "record");
+    const struct dbd *earlier = spec->database;
+    if (!time_parse(g_strstrip(from->text), &spec->from, err))
+        return add_place(from, err);
+    if (node_member(version, "copybook") == NULL && node_member(version, "dbd") == NULL)
+        return node_fail(version, err, "this layout lacks the setting \"copybook\"");
+    spec->place = version->place;
+    if (node_member(version, "copybook") != NULL)
+        spec->copybook = read_path(in, version, "copybook");
+    if (node_member(version, "script") != NULL)
+        spec->script = read_path(in, version, "script");
+    if (node_member(version, "key") != NULL)
+        spec->key = read_names(in, node_member(version, "key"), &spec->key_count);
+    if (node_member(version, "where") != NULL)
+        read_where(in, node_member(version, "where"), spec);
+    if (node_member(version, "record_length") != NULL)
+        spec->record_length = (size_t)setting_number(version, "record_length");
+    if (record != NULL)
+        spec->record = (struct field_name){record->text, record->place};
+    spec->removed = read_names(in, node_member(version, "removed"), &spec->removed_count);
+    read_backfill(in, node_member(version, "backfill"), spec);
+    if (node_member(version, "dbd") == NULL)
+        return true;
+    return read_ims(in, mapping, version, spec, err) &&
+           (strcmp(spec->database->name, earlier->name) == 0 ||
+            node_fail(version, err, "this DBD is of database %s, not of %s", spec->database->name, earlier->name));
+}
+
+static bool read_versions(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
+{
+    const struct node *layouts = node_member(mapping, "layouts");
+    struct mapping_spec *later = keep(in, g_new(struct mapping_spec, node_count(layouts) + 1));
+    for (size_t i = 0; i < node_count(layouts); i++) {
+        later[i] = i > 0 ? later[i - 1] : *spec;
+        if (!read_version(in, mapping, node_children(layouts)[i], &later[i], err))
+            return false;
+    }
+    spec->later = later;
+    spec->later_count = node_count(layouts);
+    return true;
+}
+
 static bool read_mapping(struct reading *in, const struct node *mapping, struct mapping_spec *spec, struct error *err)
 {
     static char *const system_columns[] = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid", NULL};
@@ -221,7 +286,9 @@ static bool read_mapping(struct reading *in, const struct node *mapping, struct 
     spec->compare_before = strcmp(inherited(in, mapping, "compare_before")->text, "true") == 0;
     if (!check_name(mapping, err) || !read_layout(in, mapping, spec, err) || !read_rules(in, mapping, spec, err))
         return false;
-    return in->loaded->source.type == SOURCE_IMS ? read_ims(in, mapping, spec, err) : read_vsam(in, mapping, spec, err);
+    return (in->loaded->source.type == SOURCE_IMS ? read_ims(in, mapping, mapping, spec, err)
+                                                  : read_vsam(in, mapping, spec, err)) &&
+           read_versions(in, mapping, spec, err);
 }
 
 bool pipeline_read_mappings(struct pipeline *loaded, const struct node *root, struct error *err)

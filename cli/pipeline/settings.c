@@ -57,12 +57,6 @@ static bool fail_unknown(const struct setting *table, const struct node *member,
     return error_set_hint(err, "docs/pipeline.md lists the settings.");
 }
 
-static bool fail_planned(const struct node *value, struct error *err)
-{
-    node_fail(value, err, "\"%s\" is not supported by this version of ironwake", value->key);
-    return error_set_hint(err, "Remove the setting.");
-}
-
 static bool check_text(const struct node *value, const char *name, struct error *err)
 {
     if (value->kind == NODE_NULL)
@@ -142,20 +136,35 @@ static bool check_member(const struct setting *setting, struct node *member, con
 {
     if (setting->type == SETTING_PROPERTIES)
         return check_text(member, member->key, err);
+    if (setting->type == SETTING_VALUES)
+        return member->kind == NODE_NULL || check_text(member, member->key, err);
     if (setting->type == SETTING_TESTS)
         return check_test(member, err);
     return check_map(member, err) && check_section(setting->members, member, source, err);
 }
 
+static bool check_sections(const struct setting *setting, struct node *list, const char *source, struct error *err)
+{
+    if (list->kind != NODE_LIST)
+        return node_fail(list, err, "\"%s\" takes a list, with a dash before each entry", setting->name);
+    node_foreach (entry, list) {
+        entry->key = entry->key != NULL ? entry->key : g_strdup(setting->name); /* for messages */
+        if (!check_member(setting, entry, source, err))
+            return false;
+    }
+    return true;
+}
+
 static bool check_value(const struct setting *setting, struct node *value, const char *source, struct error *err)
 {
     switch (setting->type) {
-    case SETTING_PLANNED:
-        return fail_planned(value, err);
     case SETTING_LIST:
         return check_list(value, setting->name, err);
     case SETTING_SECTION:
         return check_map(value, err) && check_section(setting->members, value, source, err);
+    case SETTING_SECTIONS:
+        return check_sections(setting, value, source, err);
+    case SETTING_VALUES:
     case SETTING_PROPERTIES:
     case SETTING_TESTS:
     case SETTING_NAMED:

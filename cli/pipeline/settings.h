@@ -11,9 +11,10 @@ enum setting_type {
     SETTING_LIST,       /* of text; one value alone is a list of one */
     SETTING_PROPERTIES, /* any names, each with text */
     SETTING_TESTS,      /* field names, each with a value, a list, or {not: either} */
+    SETTING_VALUES,     /* any names, each with text or null */
+    SETTING_SECTIONS,   /* a list, each with `members` */
     SETTING_SECTION,    /* `members` */
     SETTING_NAMED,      /* any names, each with `members` */
-    SETTING_PLANNED,    /* refused: its feature is not built */
 };
 
 struct setting {

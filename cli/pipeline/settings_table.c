@@ -25,6 +25,20 @@ static const struct setting field_members[] = {
     {0},
 };
 
+static const struct setting layout_members[] = {
+    {.name = "from", .type = SETTING_TEXT, .is_required = true},
+    {.name = "copybook", .type = SETTING_TEXT},
+    {.name = "backfill", .type = SETTING_VALUES},
+    {.name = "dbd", .type = SETTING_TEXT, .only_for = "ims"},
+    {.name = "key", .type = SETTING_LIST, .only_for = "cics"},
+    {.name = "record", .type = SETTING_TEXT},
+    {.name = "record_length", .type = SETTING_NUMBER, .least = 1, .most = 16 << 20},
+    {.name = "where", .type = SETTING_TESTS},
+    {.name = "script", .type = SETTING_TEXT},
+    {.name = "removed", .type = SETTING_LIST},
+    {0},
+};
+
 static const struct setting mapping_members[] = {
     {.name = "dataset", .type = SETTING_TEXT, .only_for = "cics", .is_required = true},
     {.name = "organization", .type = SETTING_CHOICE, .only_for = "cics", .choices = "ksds|esds|rrds"},
@@ -47,7 +61,7 @@ static const struct setting mapping_members[] = {
     {.name = "on_invalid", .type = SETTING_CHOICE, .choices = "stop|exception"},
     {.name = "on_conflict", .type = SETTING_CHOICE, .choices = "stop|upsert|adaptive|exception"},
     {.name = "compare_before", .type = SETTING_BOOLEAN},
-    {.name = "layouts", .type = SETTING_PLANNED},
+    {.name = "layouts", .type = SETTING_SECTIONS, .members = layout_members},
     {0},
 };
 

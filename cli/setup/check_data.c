@@ -101,6 +101,7 @@ static bool read_unload(const struct pipeline *loaded, const struct data_check *
     const struct mapping *mapping = pipeline_find_mapping(loaded, request->mapping, err);
     if (mapping == NULL)
         return false;
+    mapping = mapping_at(mapping, request->as_of);
     bool is_hd = mapping->level_count > 0 && request->recfm == NULL;
     enum record_format variable = mapping->is_blocked ? RECFM_VB : RECFM_V;
     struct record_file_options options = {.format = is_hd || mapping_is_variable(mapping) ? variable : RECFM_F,
@@ -112,7 +113,7 @@ static bool read_unload(const struct pipeline *loaded, const struct data_check *
         return false;
     survey_set_variable(tally, options.format != RECFM_F);
     g_autoptr(record_file) file = record_file_open(request->file, &options, err);
-    g_autoptr(hd_walk) walk = is_hd ? hd_walk_new(loaded->mappings, loaded->mapping_count, mapping) : NULL;
+    g_autoptr(hd_walk) walk = is_hd ? hd_walk_new(loaded->mappings, loaded->mapping_count, mapping, request->as_of) : NULL;
     for (struct bytes record; file != NULL && record_file_next(file, &record, err);) {
         if (record.data == NULL)
             return !is_hd || hd_walk_end(walk, err);
@@ -153,7 +154,10 @@ static void print_entry(const json_t *entry)
         print_finding(entry);
         return;
     }
-    printf("%s: %" PRId64 " record(s), %" PRId64 " filtered, %" PRId64 " invalid\n", json_member_text(entry, "mapping"),
+    fputs(json_member_text(entry, "mapping"), stdout);
+    if (json_object_get(entry, "layout") != NULL)
+        printf(", layout %" PRId64, json_member_integer(entry, "layout"));
+    printf(": %" PRId64 " record(s), %" PRId64 " filtered, %" PRId64 " invalid\n",
            json_member_integer(entry, "records"), json_member_integer(entry, "filtered"),
            json_member_integer(entry, "invalid"));
     if (json_object_get(entry, "warning") != NULL)
@@ -162,7 +166,7 @@ static void print_entry(const json_t *entry)
 
 bool check_data(const struct pipeline *loaded, const struct data_check *request, struct error *err)
 {
-    g_autoptr(survey) tally = survey_new(loaded->mappings, loaded->mapping_count, err);
+    g_autoptr(survey) tally = survey_new(loaded->mappings, loaded->mapping_count, request->as_of, err);
     if (tally == NULL)
         return false;
     bool is_complete = request->file != NULL ? read_unload(loaded, request, tally, err) : read_logs(loaded, tally, err);

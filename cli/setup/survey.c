@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "schema/mapping_layout.h"
+#include "schema/versions/versions.h"
 
 enum { EXAMPLES = 3, EXAMPLE_BYTES = 32, MOST_CAUSES = 20, MOST_OVERRUNS = 3 };
 
@@ -12,6 +13,7 @@ struct sighting {
     bool is_key;
 };
 
+/* One for each version of each mapping. */
 struct table {
     const struct mapping *mapping;
     mapping_decoder *decoder;
@@ -21,7 +23,7 @@ struct table {
     json_t *findings;   /* an object, by field and reason */
     int causes;         /* findings that are no field's */
     GHashTable *owners; /* the hash of each row's key columns, to that of the record that has the row */
-    bool has_other_key;
+    bool has_other_key, is_exact;
     int32_t key_start;
     size_t key_length;
 };
@@ -32,6 +34,7 @@ struct survey {
     struct buffer redacted, key;
     const struct position *position; /* of the current record in a log; or NULL, and then its number */
     uint64_t number;
+    int64_t unloaded_at;
 };
 
 static void note_field(const struct invalid_field *field, bool is_key, void *context)
@@ -41,12 +44,18 @@ static void note_field(const struct invalid_field *field, bool is_key, void *con
     g_array_append_val(table->sightings, seen);
 }
 
-survey *survey_new(struct mapping *const *mappings, size_t count, struct error *err)
+survey *survey_new(struct mapping *const *mappings, size_t count, int64_t unloaded_at, struct error *err)
 {
+    g_autoptr(GPtrArray) versions = g_ptr_array_new();
+    for (size_t i = 0; i < count; i++) {
+        for (size_t version = 0; version < mappings[i]->version_count; version++)
+            g_ptr_array_add(versions, mappings[i]->versions[version]);
+    }
     g_autoptr(survey) tally = g_new0(survey, 1);
-    tally->tables = g_new0(struct table, count);
-    while (tally->count < count) {
-        const struct mapping *mapping = mappings[tally->count];
+    tally->unloaded_at = unloaded_at;
+    tally->tables = g_new0(struct table, versions->len);
+    while (tally->count < versions->len) {
+        const struct mapping *mapping = versions->pdata[tally->count];
         struct table *table = &tally->tables[tally->count++];
         *table = (struct table){.mapping = mapping,
                                 .decoder = mapping_decoder_new(mapping, err),
@@ -198,19 +207,41 @@ static void compare_keys(struct table *table, const struct change *change)
     table->key_length = change->key.length;
 }
 
+static bool reads(const struct table *table, struct bytes source, int64_t time)
+{
+    return bytes_equal(source, bytes_of_text(table->mapping->source)) &&
+           mapping_at(table->mapping, time) == table->mapping;
+}
+
+/* As apply does, once a record has had just the layout's length. */
+static enum decode_outcome check_length(struct table *table, const struct change *change, struct error *err)
+{
+    size_t exact = mapping_exact_length(table->mapping);
+    table->is_exact |= exact > 0 && change->after.length == exact;
+    if (!table->is_exact || !length_misfits(change->after.length, exact, change->variable))
+        return DECODE_ROW;
+    mapping_refuse_length(table->mapping, change->after.length, err);
+    return DECODE_INVALID;
+}
+
 bool survey_add_change(survey *tally, const struct message *message, struct error *err)
 {
     const struct change *change = &message->change;
     bool has_after = change->after.data != NULL;
-    struct source_record record = {change->key, change->key_start, has_after ? change->after : change->before};
     tally->position = &message->position;
     for (struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
-        if (!bytes_equal(change->source, bytes_of_text(table->mapping->source)))
+        if (!reads(table, change->source, message->position.time))
             continue;
+        /* A before image may be in an earlier layout. */
+        bool has_image = has_after || table->mapping->version == 0 || change->key_start < 0;
+        struct source_record record = {change->key, change->key_start,
+                                       has_after || !has_image ? change->after : change->before};
         compare_keys(table, change);
         mapping_decoder_set_variable(table->decoder, change->variable);
         enum decode_outcome outcome =
             (has_after ? mapping_decode : mapping_decode_key)(table->decoder, &record, table->values, err);
+        if (has_after && outcome == DECODE_ROW)
+            outcome = check_length(table, change, err);
         bool has_source_key = table->mapping->identity == IDENTITY_FIELDS && !table->has_other_key &&
                               (change->key_start >= 0 || change->organization == ORGANIZATION_IMS);
         if (has_source_key && (outcome == DECODE_ROW || outcome == DECODE_UNSURE) &&
@@ -235,11 +266,11 @@ bool survey_add_record(survey *tally, const char *source, struct bytes record, u
     tally->redacted.length = 0;
     buffer_append(&tally->redacted, record.data, record.length);
     for (const struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
-        if (strcmp(source, table->mapping->source) == 0)
+        if (reads(table, bytes_of_text(source), tally->unloaded_at))
             mapping_redact(table->mapping, tally->redacted.data, record.length);
     }
     for (struct table *table = tally->tables; table < tally->tables + tally->count; table++) {
-        if (strcmp(source, table->mapping->source) != 0)
+        if (!reads(table, bytes_of_text(source), tally->unloaded_at))
             continue;
         enum decode_outcome outcome =
             mapping_decode_image(table->decoder, buffer_bytes(&tally->redacted), table->values, err);
@@ -263,6 +294,9 @@ json_t *survey_report(const survey *tally)
         json_array_append_new(report,
                               json_pack("{ss sI sI sI ss*}", "mapping", table->mapping->name, "records", table->records,
                                         "filtered", table->filtered, "invalid", table->invalid, "warning", warning));
+        if (table->mapping->version_count > 1)
+            json_object_set_new(json_array_get(report, json_array_size(report) - 1), "layout",
+                                json_integer((json_int_t)table->mapping->version + 1));
         const char *id;
         json_t *finding;
         json_object_foreach (table->findings, id, finding)

@@ -6,7 +6,8 @@
 
 typedef struct survey survey;
 
-survey *survey_new(struct mapping *const *mappings, size_t count, struct error *err);
+/* `unloaded_at` chooses the layouts for the records of an unload. */
+survey *survey_new(struct mapping *const *mappings, size_t count, int64_t unloaded_at, struct error *err);
 void survey_free(survey *tally); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(survey, survey_free)
 
@@ -17,6 +18,6 @@ void survey_set_variable(survey *tally, bool variable);
 /* Record `number` of an unload of `source`. It is redacted here, as capture would. */
 bool survey_add_record(survey *tally, const char *source, struct bytes record, uint64_t number, struct error *err);
 
-/* An array: for each mapping, an object with `records`, `filtered` and `invalid`, then one with `count`, `cause` and
+/* An array: for each version of each mapping, an object with `records`, `filtered` and `invalid`, then one with `count`, `cause` and
  * `examples` for each kind of invalid value. The caller owns it. */
 json_t *survey_report(const survey *tally);

@@ -70,18 +70,23 @@ static bool prepare_mappings(struct reading *work, struct error *err)
     work->indexes = g_new(int64_t, request->mapping_count);
     for (size_t i = 0; i < request->mapping_count; i++) {
         work->indexes[i] = index_of(work->names, bytes_of_text(request->mappings[i]->name));
-        widest = MAX(widest, request->mappings[i]->column_count);
-        g_ptr_array_add(work->decoders, mapping_decoder_new(request->mappings[i], err));
-        if (work->decoders->pdata[i] == NULL)
-            return false;
+        widest = MAX(widest, mapping_latest(request->mappings[i])->column_count);
+        GPtrArray *versions = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_decoder_free);
+        g_ptr_array_add(work->decoders, versions);
+        for (size_t version = 0; version < request->mappings[i]->version_count; version++) {
+            g_ptr_array_add(versions, mapping_decoder_new(request->mappings[i]->versions[version], err));
+            if (versions->pdata[version] == NULL)
+                return false;
+        }
     }
     work->values = g_new0(struct value, widest);
     return true;
 }
 
 /* The whole pipeline, and each mapping of the change's source that does not filter it out. */
-static struct bytes mappings_of(struct reading *work, const struct change *change, struct error *ignored)
+static struct bytes mappings_of(struct reading *work, const struct message *message, struct error *ignored)
 {
+    const struct change *change = &message->change;
     const struct route *route = g_hash_table_lookup(work->routes, &change->source);
     struct source_record record = {change->key, change->key_start,
                                    change->after.data != NULL ? change->after : change->before};
@@ -89,8 +94,10 @@ static struct bytes mappings_of(struct reading *work, const struct change *chang
     avro_put_long(&work->mappings, 0);
     for (size_t i = 0; route != NULL && i < route->own->len; i++) {
         size_t mapping = g_array_index(route->own, struct stop, i).mapping;
-        mapping_decoder_set_variable(work->decoders->pdata[mapping], change->variable);
-        if (mapping_decode_key(work->decoders->pdata[mapping], &record, work->values, ignored) != DECODE_FILTERED)
+        const GPtrArray *versions = work->decoders->pdata[mapping];
+        mapping_decoder *decoder = versions->pdata[mapping_at(work->request->mappings[mapping], message->position.time)->version];
+        mapping_decoder_set_variable(decoder, change->variable);
+        if (mapping_decode_key(decoder, &record, work->values, ignored) != DECODE_FILTERED)
             avro_put_long(&work->mappings, work->indexes[mapping]);
     }
     return buffer_bytes(&work->mappings);
@@ -107,7 +114,7 @@ static struct bytes encode_change(struct reading *work, const struct message *me
                                               ? MAX(0, published / MILLISECOND - message->position.time / MILLISECOND)
                                               : NO_DELAY,
                                  .operation = change->operation,
-                                 .mappings = mappings_of(work, change, &ignored)};
+                                 .mappings = mappings_of(work, message, &ignored)};
     return change_event_encode(&event, &work->encoded);
 }
 
@@ -329,7 +336,7 @@ bool stats_read(job *current, void *context, struct error *err)
                             .exceptions.name = request->exception_topic,
                             .names = begin_state(current, request, saved),
                             .routes = apply_routes_new(request->mappings, request->mapping_count),
-                            .decoders = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_decoder_free),
+                            .decoders = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
                             .zone = g_time_zone_new_identifier(request->stats->time_zone)};
     bool read = work.queue != NULL && prepare_mappings(&work, err) &&
                 survey(&work, &work.exceptions, json_object_get(saved, "exception_offsets"), err) &&

@@ -34,13 +34,13 @@ struct hd_walk {
     struct buffer key, path;
 };
 
-hd_walk *hd_walk_new(struct mapping *const *mappings, size_t mapping_count, const struct mapping *named)
+hd_walk *hd_walk_new(struct mapping *const *mappings, size_t mapping_count, const struct mapping *named, int64_t time)
 {
     hd_walk *walk = g_new0(hd_walk, 1);
     walk->mappings = g_ptr_array_new();
     for (size_t i = 0; i < mapping_count; i++) {
         if (strncmp(mappings[i]->source, named->source, strcspn(named->source, "/") + 1) == 0)
-            g_ptr_array_add(walk->mappings, mappings[i]);
+            g_ptr_array_add(walk->mappings, (gpointer)mapping_at(mappings[i], time));
     }
     walk->types = g_array_new(FALSE, TRUE, sizeof(struct type));
     walk->levels[0].is_unique = true;

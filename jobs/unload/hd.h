@@ -6,7 +6,7 @@
 
 typedef struct hd_walk hd_walk;
 /* For the database of `named`, and those of the mappings that are of it. Borrows them. */
-hd_walk *hd_walk_new(struct mapping *const *mappings, size_t mapping_count, const struct mapping *named);
+hd_walk *hd_walk_new(struct mapping *const *mappings, size_t mapping_count, const struct mapping *named, int64_t time);
 void hd_walk_free(hd_walk *walk); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(hd_walk, hd_walk_free)
 

@@ -86,7 +86,7 @@ unload_reader *unload_open(const struct unload_subject *subject, const struct un
     reader->shown_name = bytes_of_text(reader->base_name);
     reader->source = bytes_of_text(subject->named->source);
     reader->walk = subject_is_ims(subject)
-                       ? hd_walk_new(subject->settings->mappings, subject->settings->mapping_count, subject->named)
+                       ? hd_walk_new(subject->settings->mappings, subject->settings->mapping_count, subject->named, subject->time)
                        : NULL;
     reader->filters = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_decoder_free);
     reader->values = g_array_new(FALSE, FALSE, sizeof(struct value));
@@ -120,21 +120,6 @@ int64_t unload_size(const unload_reader *reader)
     return reader->size;
 }
 
-static struct bytes redact(unload_reader *reader, struct bytes source, struct bytes image)
-{
-    const GPtrArray *redacting = reader->subject->redacting;
-    if (redacting->len == 0)
-        return image;
-    reader->redacted.length = 0;
-    buffer_append(&reader->redacted, image.data, image.length);
-    for (guint i = 0; i < redacting->len; i++) {
-        const struct mapping *mapping = redacting->pdata[i];
-        if (bytes_equal(source, bytes_of_text(mapping->source)))
-            mapping_redact(mapping, reader->redacted.data, image.length);
-    }
-    return buffer_bytes(&reader->redacted);
-}
-
 static bool take_segment(unload_reader *reader, struct bytes raw, struct unload_record *record, struct error *err)
 {
     struct hd_segment segment;
@@ -145,7 +130,7 @@ static bool take_segment(unload_reader *reader, struct bytes raw, struct unload_
     record->change.source = segment.source;
     record->change.key = segment.key;
     record->change.root_length = segment.root_length;
-    record->change.after = redact(reader, segment.source, segment.data);
+    record->change.after = subject_redact(reader->subject, segment.source, segment.data, false, &reader->redacted);
     record->order = segment.path;
     if (segment.is_unique)
         return true;
@@ -202,7 +187,7 @@ static bool take_record(unload_reader *reader, struct bytes raw, struct unload_r
         return false;
     change->source = reader->source;
     change->variable = reader->subject->format != RECFM_F;
-    change->after = redact(reader, change->source, raw);
+    change->after = subject_redact(reader->subject, change->source, raw, false, &reader->redacted);
     if (reader->subject->addresses == ADDRESS_NONE) {
         size_t start = MIN((size_t)shape->start, raw.length);
         change->key = (struct bytes){change->after.data + start, MIN((size_t)shape->length, raw.length - start)};

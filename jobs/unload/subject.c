@@ -1,7 +1,7 @@
 #include "jobs/unload/subject.h"
 
+#include "apply/layouts/layouts.h"
 #include "capture/capture.h"
-
 #include "schema/mapping_layout.h"
 
 static bool shares_unload(const struct unload_subject *subject, const struct mapping *mapping)
@@ -38,10 +38,26 @@ static bool choose_format(struct unload_subject *subject, const char *recfm, str
     return error_set(err, ERROR_CONFIG, "an HD unload has record format V or VB, not %s", recfm);
 }
 
-struct unload_subject *unload_subject_find(const struct apply_settings *settings, const struct mapping *named,
-                                           const char *recfm, enum unload_use use, struct error *err)
+static bool choose_time(struct unload_subject *subject, int64_t as_of, enum unload_use use, struct error *err)
 {
+    const struct apply_settings *settings = subject->settings;
+    bool has_versions = false;
+    for (size_t i = 0; i < settings->mapping_count; i++)
+        has_versions |= shares_unload(subject, settings->mappings[i]) && settings->mappings[i]->version_count > 1;
+    subject->time = as_of == 0 && has_versions && use == USE_FOR_SOURCE ? g_get_real_time() : as_of;
+    if (subject->time != 0 || !has_versions)
+        return true;
+    g_autofree struct layout_standing *standing = layouts_find_standing(settings, err);
+    for (size_t i = 0; standing != NULL && i < settings->mapping_count; i++) {
+        if (shares_unload(subject, settings->mappings[i]))
+            subject->time = MAX(subject->time, standing[i].reached);
+    }
+    return standing != NULL;
+}
 
+struct unload_subject *unload_subject_find(const struct apply_settings *settings, const struct mapping *named,
+                                           const struct unload_options *options, enum unload_use use, struct error *err)
+{
     g_autoptr(unload_subject) subject = g_new(struct unload_subject, 1);
     *subject = (struct unload_subject){.settings = settings,
                                        .named = named,
@@ -49,16 +65,20 @@ struct unload_subject *unload_subject_find(const struct apply_settings *settings
                                        .mappings = g_new(size_t, settings->mapping_count),
                                        .redacting = g_ptr_array_new(),
                                        .key = {ORGANIZATION_IMS, -1, 0}};
+    if (!choose_time(subject, options->as_of, use, err))
+        return NULL;
+    subject->named = mapping_at(named, subject->time);
     for (size_t i = 0; i < settings->mapping_count; i++) {
         struct mapping *other = settings->mappings[i];
         if (!shares_unload(subject, other))
             continue;
-        if (other == named || subject_is_ims(subject) || use == USE_FOR_SOURCE)
+        if (other == named || subject_is_ims(subject) || use != USE_FOR_TABLE)
             subject->mappings[subject->mapping_count++] = i;
-        if (mapping_redacts(other))
+        if (mapping_ever_redacts(other))
             g_ptr_array_add(subject->redacting, other);
     }
-    return check_is_topmost(subject, err) && choose_format(subject, recfm, err) ? g_steal_pointer(&subject) : NULL;
+    return check_is_topmost(subject, err) && choose_format(subject, options->recfm, err) ? g_steal_pointer(&subject)
+                                                                                         : NULL;
 }
 
 void unload_subject_free(struct unload_subject *subject)
@@ -127,7 +147,7 @@ static void guess_key(struct unload_subject *subject)
     mapping_key_place(subject->named, &start, &length);
     for (size_t i = 0; i < subject->settings->mapping_count; i++) {
         size_t other_start, other_length;
-        mapping_key_place(subject->settings->mappings[i], &other_start, &other_length);
+        mapping_key_place(mapping_at(subject->settings->mappings[i], subject->time), &other_start, &other_length);
         if (shares_unload(subject, subject->settings->mappings[i]) && other_start <= start &&
             other_start + other_length >= start + length) {
             start = other_start;
@@ -155,7 +175,7 @@ static bool choose_record_key(struct unload_subject *subject, const struct unloa
         return error_set(err, ERROR_CONFIG, "a key of %d bytes at offset %d does not lie in a record of %zu bytes",
                          subject->key.length, subject->key.start, mapping_record_length(subject->named));
     for (guint i = 0; i < subject->redacting->len; i++) {
-        const struct mapping *mapping = subject->redacting->pdata[i];
+        const struct mapping *mapping = mapping_at(subject->redacting->pdata[i], subject->time);
         if (!mapping_redacts_key(mapping, (size_t)subject->key.start, (size_t)subject->key.length))
             continue;
         error_set(err, ERROR_CONFIG, "mapping \"%s\" redacts part of the key, %d bytes at offset %d", mapping->name,
@@ -163,6 +183,26 @@ static bool choose_record_key(struct unload_subject *subject, const struct unloa
         return error_set_hint(err, "Remove the rule, or give --keys LENGTH,OFFSET if the data set has another key.");
     }
     return true;
+}
+
+static bool has_key_at(const struct mapping *version, struct key_shape key)
+{
+    size_t start, length;
+    mapping_key_place(version, &start, &length);
+    return start == (size_t)key.start && length == (size_t)key.length;
+}
+
+/* The log may last have shown the key as another layout has it. */
+static void move_key(struct unload_subject *subject)
+{
+    const struct mapping *named = subject->named;
+    for (size_t i = 0; subject->key.organization == ORGANIZATION_KSDS && i < named->version_count; i++) {
+        size_t start, length;
+        if (!has_key_at(named->versions[i], subject->key))
+            continue;
+        mapping_key_place(named, &start, &length);
+        subject->key = (struct key_shape){ORGANIZATION_KSDS, (int32_t)start, (int32_t)length};
+    }
 }
 
 static bool ask_the_log(struct unload_subject *subject, struct error *err)
@@ -180,6 +220,8 @@ static bool choose_key(struct unload_subject *subject, const struct unload_optio
     if (!ask_the_log(subject, err))
         return false;
     bool is_logged = subject->key.length > 0;
+    if (is_logged)
+        move_key(subject);
     if (!is_logged && named->identity == IDENTITY_ADDRESS && !named->address_unknown)
         subject->key.organization = strcmp(named->columns[0].name, "rba") == 0 ? ORGANIZATION_ESDS : ORGANIZATION_RRDS;
     if (subject->key.organization != ORGANIZATION_KSDS) {
@@ -206,7 +248,7 @@ static bool choose_key(struct unload_subject *subject, const struct unload_optio
 struct unload_subject *unload_subject_new(const struct apply_settings *settings, const struct mapping *named,
                                           const struct unload_options *options, enum unload_use use, struct error *err)
 {
-    g_autoptr(unload_subject) subject = unload_subject_find(settings, named, options->recfm, use, err);
+    g_autoptr(unload_subject) subject = unload_subject_find(settings, named, options, use, err);
     if (subject == NULL)
         return NULL;
     if (subject_is_ims(subject) && (options->keys != NULL || count_address_sources(options) > 0)) {
@@ -216,11 +258,27 @@ struct unload_subject *unload_subject_new(const struct apply_settings *settings,
     return subject_is_ims(subject) || choose_key(subject, options, use, err) ? g_steal_pointer(&subject) : NULL;
 }
 
+struct bytes subject_redact(const struct unload_subject *subject, struct bytes of_source, struct bytes image,
+                            bool is_before, struct buffer *copy)
+{
+    if (subject->redacting->len == 0)
+        return image;
+    struct image_origin origin = {subject->time, is_before, !subject_is_ims(subject) && subject->format != RECFM_F};
+    copy->length = 0;
+    buffer_append(copy, image.data, image.length);
+    for (guint i = 0; i < subject->redacting->len; i++) {
+        const struct mapping *mapping = subject->redacting->pdata[i];
+        if (bytes_equal(of_source, bytes_of_text(mapping->source)))
+            mapping_redact_at(mapping, origin, copy->data, image.length);
+    }
+    return buffer_bytes(copy);
+}
+
 json_t *unload_subject_settings(const struct unload_subject *subject)
 {
     json_t *rules = json_object();
     for (size_t i = 0; i < subject->settings->mapping_count; i++) {
-        const struct mapping *mapping = subject->settings->mappings[i];
+        const struct mapping *mapping = mapping_at(subject->settings->mappings[i], subject->time);
         if (shares_unload(subject, mapping))
             json_object_set_new(rules, mapping->name, json_integer((json_int_t)mapping->digest));
     }

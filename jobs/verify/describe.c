@@ -8,6 +8,8 @@ struct lines {
 
 static bool cells_equal(const struct column *column, const uint8_t *a, const uint8_t *b)
 {
+    if (column->is_retired)
+        return true;
     if (cell_size(a) != cell_size(b))
         return false;
     /* SQLite keeps no sign on a zero. */

@@ -110,6 +110,7 @@ static bool add_record(struct reading *in, size_t index, const struct unload_rec
                                         .source_key_length = (uint32_t)change->key.length},
                                .source_key = change->key};
     struct effect effect;
+    message.position.time = in->run->request->subject->time;
     in->pending[index].records++;
     if (lane_translate(&table->lane, &(struct lane_input){.message = &message}, &effect, err)) {
         in->pending[index].filtered += effect.row_count == 0;
@@ -119,7 +120,7 @@ static bool add_record(struct reading *in, size_t index, const struct unload_rec
         return false;
     g_autofree char *cause = g_strdup(err->cause);
     row.head.is_invalid = true;
-    row.key = verify_key_of(table, change, change->after);
+    row.key = verify_key_of(table, &message, change->after);
     row.rest = bytes_of_text(cause);
     return store(in, index, &row, err);
 }

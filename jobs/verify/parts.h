@@ -70,7 +70,7 @@ void verify_add_count(job *current, const struct verify *run, size_t table, cons
 void sort_key_put(struct buffer *out, int table, struct bytes key);
 int sort_key_table(struct bytes sort_key);
 /* The key's cells of the row that `image` gives or would give if it were valid. Empty if there is none. */
-struct bytes verify_key_of(struct checked_table *table, const struct change *change, struct bytes image);
+struct bytes verify_key_of(struct checked_table *table, const struct message *message, struct bytes image);
 
 struct expected_row expected_row_read(struct bytes stored);
 struct finding finding_read(struct bytes stored);

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "apply/layouts/layouts.h"
+
 #define LONGEST_SORT_KEY 1024
 
 const char *const finding_names[FINDING_KINDS] = {"missing", "extra", "differing", "invalid", "excepted"};
@@ -40,11 +42,11 @@ int sort_key_table(struct bytes sort_key)
     return (int)read_be32(sort_key.data) + TABLE_OF_EXCEPTIONS;
 }
 
-struct bytes verify_key_of(struct checked_table *table, const struct change *change, struct bytes image)
+struct bytes verify_key_of(struct checked_table *table, const struct message *message, struct bytes image)
 {
-    struct change removal = *change;
-    removal.operation = OPERATION_DELETE;
-    removal.before = image;
+    struct message removal = *message;
+    removal.change.operation = OPERATION_DELETE;
+    removal.change.before = image;
     return lane_old_key(&table->lane, &removal);
 }
 
@@ -63,12 +65,32 @@ static bool report(job *current, void *context, struct error *err)
     return step == SORTED_END;
 }
 
+/* The version whose columns are compared. */
+static const struct mapping *find_shape(const struct unload_subject *subject, size_t index, struct error *err)
+{
+    const struct mapping *copied = subject_mapping(subject, index);
+    if (copied->version_count == 1 || subject->settings->target->kind == TARGET_RECORDS)
+        return copied;
+    g_autofree struct layout_standing *all = layouts_find_standing(subject->settings, err);
+    if (all == NULL)
+        return NULL;
+    const struct layout_standing *table = &all[subject->mappings[index]];
+    bool is_comparable = mapping_generation(copied) == mapping_generation(table->shape) &&
+                         copied->column_count <= table->shape->column_count;
+    if (table->reached == 0 || is_comparable)
+        return copied->version > table->shape->version ? copied : table->shape;
+    error_set(err, ERROR_CONFIG, "the unload is in layout %zu of mapping \"%s\", and the table has the columns of layout %zu",
+              copied->version + 1, copied->name, table->shape->version + 1);
+    error_set_hint(err, "Check --as-of. A table takes a new layout at the first change under it, or at a load.");
+    return NULL;
+}
+
 static bool open_table(struct checked_table *table, const struct unload_subject *subject, size_t index,
                        struct error *err)
 {
-    const struct mapping *mapping = subject_mapping(subject, index);
+    const struct mapping *mapping = find_shape(subject, index, err);
     struct change sample = {.organization = subject->key.organization};
-    if (!lane_init(&table->lane, mapping, subject->settings->target, err) || !lane_fit(&table->lane, &sample, err))
+    if (mapping == NULL || !lane_init(&table->lane, mapping, subject->settings->target, err) || !lane_fit(&table->lane, &sample, err))
         return false;
     table->is_history = mapping->identity == IDENTITY_NONE;
     table->compared = table->lane.table;

@@ -112,7 +112,7 @@ static int compare_rows(gconstpointer a, gconstpointer b)
 static void note_touch(witness *reader, struct seen_unit *unit, size_t table, const struct message *message,
                        struct bytes image, struct bytes after)
 {
-    struct bytes key = verify_key_of(&reader->run->tables[table], &message->change, image);
+    struct bytes key = verify_key_of(&reader->run->tables[table], message, image);
     struct watched_row wanted = {.id = XXH3_64bits(key.data, key.length) + table};
     struct touch touch = {bsearch(&wanted, reader->rows->data, reader->rows->len, sizeof wanted, compare_rows),
                           after.data != NULL ? XXH3_64bits(after.data, after.length) : 0, message->position.record};

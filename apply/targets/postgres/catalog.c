@@ -18,7 +18,7 @@ static const char unique_indexes_sql[] =
     "SELECT array_to_string((indkey::int2[])[0:indnkeyatts - 1], ' ') FROM pg_index"
     " WHERE indrelid = to_regclass(quote_ident($1)) AND indisunique AND indisvalid AND indpred IS NULL";
 
-static void append_type(GString *sql, const struct column *column, bool in_key)
+void postgres_append_type(GString *sql, const struct column *column, bool in_key)
 {
     if (column_is_integer(column))
         g_string_append(sql, column->precision <= 9 ? "integer" : "bigint");
@@ -33,6 +33,12 @@ static void append_type(GString *sql, const struct column *column, bool in_key)
         g_string_append(sql, " COLLATE \"C\"");
 }
 
+/* It is the modifier's low 11 bits, signed, after a 4-byte header is taken off. */
+int postgres_numeric_scale(int modifier)
+{
+    return (((modifier - 4) & 0x7FF) ^ 0x400) - 0x400;
+}
+
 /* A value too large for its column is refused when it comes. What must be caught here is rounding. */
 static bool holds_number(Oid type, int modifier, const struct column *column)
 {
@@ -42,8 +48,7 @@ static bool holds_number(Oid type, int modifier, const struct column *column)
     case OID_INT8:
         return column->scale == 0;
     case OID_NUMERIC:
-        /* The scale is the modifier's low 11 bits, signed, after a 4-byte header is taken off. */
-        return modifier < 0 || ((((modifier - 4) & 0x7FF) ^ 0x400) - 0x400) >= column->scale;
+        return modifier < 0 || postgres_numeric_scale(modifier) >= column->scale;
     case OID_FLOAT4:
         return column->precision <= 6;
     case OID_FLOAT8:
@@ -96,6 +101,23 @@ static int find_row(const PGresult *columns, const char *name)
     return -1;
 }
 
+PGresult *postgres_list_columns(struct postgres_target *postgres, const char *table, struct error *err)
+{
+    return postgres_query(postgres, columns_sql, table, err);
+}
+
+static struct found_type type_in_row(const PGresult *columns, int row)
+{
+    return (struct found_type){(Oid)g_ascii_strtoull(PQgetvalue(columns, row, FOUND_TYPE), NULL, 10),
+                               (int)g_ascii_strtoll(PQgetvalue(columns, row, FOUND_MODIFIER), NULL, 10)};
+}
+
+struct found_type postgres_find_type(const PGresult *columns, const char *name)
+{
+    int row = find_row(columns, name);
+    return row >= 0 ? type_in_row(columns, row) : (struct found_type){0};
+}
+
 static bool index_lies_within(const char *numbers, const char *const *key_numbers)
 {
     g_auto(GStrv) each = g_strsplit(numbers, " ", -1);
@@ -120,10 +142,10 @@ static bool bind_table(struct postgres_target *postgres, const struct table *tab
         const struct column *column = &table->columns[i];
         int row = find_row(columns, column->name);
         if (row < 0)
-            return sql_refuse_column(table, column, NULL, append_type, err);
-        Oid type = (Oid)g_ascii_strtoull(PQgetvalue(columns, row, FOUND_TYPE), NULL, 10);
-        if (!holds_exactly(type, (int)g_ascii_strtoll(PQgetvalue(columns, row, FOUND_MODIFIER), NULL, 10), column))
-            return sql_refuse_column(table, column, PQgetvalue(columns, row, FOUND_FULL_TYPE), append_type, err);
+            return sql_refuse_column(table, column, NULL, postgres_append_type, err);
+        Oid type = type_in_row(columns, row).type;
+        if (!holds_exactly(type, type_in_row(columns, row).modifier, column))
+            return sql_refuse_column(table, column, PQgetvalue(columns, row, FOUND_FULL_TYPE), postgres_append_type, err);
         binding->casts[i] = type == wire_type_of(column).element
                                 ? g_strdup("")
                                 : g_strconcat("::", PQgetvalue(columns, row, FOUND_CAST), NULL);
@@ -143,10 +165,10 @@ static PGresult *create_table(struct postgres_target *postgres, const struct tab
     /* IF NOT EXISTS alone can still fail when two engines create a table at once. */
     g_autoptr(GString) sql = g_string_new(NULL);
     g_string_printf(sql, "SELECT pg_advisory_xact_lock(1769107310, %u); ", g_str_hash(table->name) & INT32_MAX);
-    sql_append_create(sql, table, append_type);
+    sql_append_create(sql, table, postgres_append_type);
     g_autoptr(PGresult) created = postgres_query(postgres, sql->str, NULL, err);
     if (created != NULL)
-        return postgres_query(postgres, columns_sql, table->name, err);
+        return postgres_list_columns(postgres, table->name, err);
     error_add_context(err, "creating table \"%s\"", table->name);
     if (err->kind == ERROR_CONFIG)
         error_set_hint(err, "Give the field another \"name\" under \"fields\", or choose fewer \"columns\".");
@@ -157,7 +179,7 @@ bool postgres_open_table(struct target *base, const struct table *table, bool cr
                          struct error *err)
 {
     struct postgres_target *postgres = (struct postgres_target *)base;
-    g_autoptr(PGresult) found = postgres_query(postgres, columns_sql, table->name, err);
+    g_autoptr(PGresult) found = postgres_list_columns(postgres, table->name, err);
     if (found == NULL)
         return false;
     *state = PQntuples(found) > 0 ? TABLE_EXISTED : create ? TABLE_CREATED : TABLE_MISSING;

@@ -171,7 +171,7 @@ struct target *postgres_target_open(const char *url, bool writes, struct error *
 {
     static const struct target_ops ops = {postgres_open_table, postgres_write,  postgres_empty,
                                           postgres_trial,      postgres_commit, postgres_read,
-                                          postgres_close,      postgres_enlist, postgres_evict};
+                                          postgres_close,      postgres_enlist, postgres_evict, postgres_alter};
     struct postgres_target *postgres = g_new0(struct postgres_target, 1);
     g_autoptr(target) handle = &postgres->base;
     postgres->base.ops = &ops;

@@ -67,6 +67,18 @@ PGresult *postgres_query(struct postgres_target *postgres, const char *sql, cons
 PGresult *postgres_receive(struct postgres_target *postgres, struct error *err);
 bool postgres_copy(struct postgres_target *postgres, struct step *step, struct error *err);
 
+/* A column's type in the catalog. */
+struct found_type {
+    Oid type; /* 0 if the table has no such column */
+    int modifier;
+};
+/* No rows if there is no such table. The caller owns the result. */
+PGresult *postgres_list_columns(struct postgres_target *postgres, const char *table, struct error *err);
+struct found_type postgres_find_type(const PGresult *columns, const char *name);
+int postgres_numeric_scale(int modifier);
+void postgres_append_type(GString *sql, const struct column *column, bool in_key);
+
+bool postgres_alter(struct target *base, struct alteration *request, struct error *err);
 bool postgres_empty(struct target *base, const char *const *tables, struct error *err);
 bool postgres_open_table(struct target *base, const struct table *table, bool create, enum table_state *state,
                          struct error *err);

@@ -70,6 +70,8 @@ static char *build_statement(const struct step *step, const struct binding *bind
     append_rows(sql, table, binding, columns_sent(step));
     append_match(sql, table, step->key_count);
     for (size_t i = table->key_count; step->statement == STATEMENT_MATCH && i < table->column_count; i++) {
+        if (table->columns[i].is_retired)
+            continue;
         /* The type json has no equality. */
         sql_append_each(sql, table, i, i + 1,
                         table->columns[i].type == COLUMN_JSON ? " AND t.@::jsonb IS NOT DISTINCT FROM v.c#::jsonb"

@@ -94,7 +94,7 @@ Test(pipeline, names_the_line_and_cause_of_a_mistake_but_no_password)
         {"  b: {copybook: c.cpy}\n", NULL, "p.yaml:8: \"b\" lacks the setting \"dataset\""},
         {"  Ironwake_state: *first\n", NULL, "are reserved"},
         {"  a b: *first\n", NULL, "cannot name a mapping"},
-        {"    layouts: [{}]\n", NULL, "\"layouts\" is not supported"},
+        {"    layouts: [{}]\n", NULL, "\"layouts\" lacks the setting \"from\""},
         {"", "target=kafka://h:1", "--set target: a kafka: target is not supported"},
         {"", "target=mysql://me:hunter2@h/d", "\"target\" must be"},
         {"", "target:postgresql://me:hunter2@h/d?a=b", "--set takes SETTING=VALUE"},

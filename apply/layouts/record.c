@@ -1,0 +1,146 @@
+#include "apply/layouts/record.h"
+
+void layout_record_from_json(struct layout_record *record, const json_t *saved)
+{
+    const json_t *uses = json_object_get(saved, "used");
+    *record = (struct layout_record){g_new(struct layout_use, json_array_size(uses)), json_array_size(uses),
+                                     json_member_integer(saved, "loaded_from")};
+    for (size_t i = 0; i < record->count; i++) {
+        const json_t *use = json_array_get(uses, i);
+        record->uses[i] = (struct layout_use){
+            .from = json_object_get(use, "from") != NULL ? json_member_integer(use, "from") : INT64_MIN,
+            .first = json_member_integer(use, "first"),
+            .last = json_member_integer(use, "last"),
+            .fingerprint = g_strdup(json_member_text(use, "fingerprint")),
+            .is_exact = json_is_true(json_object_get(use, "exact"))};
+    }
+}
+
+json_t *layout_record_to_json(const struct layout_record *record)
+{
+    if (record->count == 0)
+        return NULL;
+    json_t *uses = json_array();
+    for (const struct layout_use *use = record->uses; use < record->uses + record->count; use++)
+        json_array_append_new(
+            uses, json_pack("{so* sI sI ss sb}", "from", use->from != INT64_MIN ? json_integer(use->from) : NULL, "first",
+                            (json_int_t)use->first, "last", (json_int_t)use->last, "fingerprint", use->fingerprint,
+                            "exact", use->is_exact));
+    return json_pack("{so sI}", "used", uses, "loaded_from", (json_int_t)record->loaded_from);
+}
+
+void layout_record_clear(struct layout_record *record)
+{
+    for (size_t i = 0; i < record->count; i++)
+        g_free(record->uses[i].fingerprint);
+    g_free(record->uses);
+    *record = (struct layout_record){0};
+}
+
+/* A version's `from` may be moved, as long as no change ends up on its other side. */
+static const struct mapping *version_of(const struct layout_use *use, const struct mapping *mapping)
+{
+    const struct mapping *named = mapping_at(mapping, use->from);
+    return named->from == use->from || use->last == 0 ? named : mapping_at(mapping, use->first);
+}
+
+const struct mapping *layout_record_shape(const struct layout_record *record, const struct mapping *mapping)
+{
+    size_t latest = 0;
+    for (size_t i = 0; i < record->count; i++)
+        latest = MAX(latest, version_of(&record->uses[i], mapping)->version);
+    return mapping->versions[latest];
+}
+
+struct layout_use *layout_record_note(struct layout_record *record, const struct mapping *version, int64_t time)
+{
+    struct layout_use *use = layout_record_find(record, version);
+    if (use == NULL) {
+        record->uses = g_renew(struct layout_use, record->uses, record->count + 1);
+        use = &record->uses[record->count++];
+        *use = (struct layout_use){.from = version->from, .fingerprint = mapping_fingerprint(version)};
+    }
+    if (time != 0) {
+        use->first = use->last != 0 ? MIN(use->first, time) : time;
+        use->last = MAX(use->last, time);
+    }
+    return use;
+}
+
+static bool check_times(const struct layout_use *use, const struct mapping *version, struct error *err)
+{
+    const struct mapping *earliest = mapping_at(version, use->first), *latest = mapping_at(version, use->last);
+    if (use->last == 0 || (earliest == version && latest == version))
+        return true;
+    const struct mapping *culprit = latest != version ? version->versions[version->version + 1] : version;
+    error_set(err, ERROR_CONFIG,
+              "layout %zu of mapping \"%s\" is from %s, but changes from %s to %s were already applied under one "
+              "layout, %zu",
+              culprit->version + 1, version->name, time_format(culprit->from).text, time_format(use->first).text,
+              time_format(use->last).text, version->version + 1);
+    return error_set_hint(err,
+                          "Check its \"from\". If that is right, those rows were misread: take an unload and run "
+                          "\"ironwake load PIPELINE %s FILE --as-of TIME\".",
+                          version->name);
+}
+
+static bool check_fingerprint(const struct layout_use *use, const struct mapping *version, struct error *err)
+{
+    g_autofree char *mismatch = mapping_fingerprint_mismatch(version, use->fingerprint);
+    if (mismatch == NULL)
+        return true;
+    error_set(err, ERROR_CONFIG, "layout %zu of mapping \"%s\" is not the one that its table was written under: %s",
+              version->version + 1, version->name, mismatch);
+    return error_set_hint(err,
+                          "If the records changed at some time, put the old copybook back and add the new one as a "
+                          "version under \"layouts\". If it is right for every change not yet applied, confirm it with "
+                          "\"ironwake layout accept PIPELINE %s\".",
+                          version->name);
+}
+
+static bool check_listed(const struct layout_record *record, const struct layout_use *use, const struct mapping *version,
+                         struct error *err)
+{
+    for (size_t i = 0; i < record->count && use->from != version->from; i++) {
+        if (&record->uses[i] == use || version_of(&record->uses[i], version) != version)
+            continue;
+        error_set(err, ERROR_CONFIG, "the table of mapping \"%s\" was written under a layout from %s, which is not listed",
+                  version->name, time_format(use->from).text);
+        return error_set_hint(err,
+                              "Put it back under \"layouts\". If you have folded old layouts away, confirm that with "
+                              "\"ironwake layout accept PIPELINE %s\".",
+                              version->name);
+    }
+    return true;
+}
+
+static bool check_uses(const struct layout_record *record, const struct mapping *mapping, enum layout_waiver waiver,
+                       struct error *err)
+{
+    for (size_t i = record->count; i-- > 0;) {
+        const struct layout_use *use = &record->uses[i];
+        const struct mapping *version = version_of(use, mapping);
+        if ((waiver != WAIVE_EDITS &&
+             !(check_listed(record, use, version, err) && check_fingerprint(use, version, err))) ||
+            (waiver != WAIVE_TIMES && !check_times(use, version, err)))
+            return false;
+    }
+    return true;
+}
+
+bool layout_record_settle(struct layout_record *record, const struct mapping *mapping, enum layout_waiver waiver,
+                          struct error *err)
+{
+    if (!check_uses(record, mapping, waiver, err))
+        return false;
+    struct layout_record settled = {.loaded_from = record->loaded_from};
+    for (size_t i = 0; i < record->count; i++) {
+        const struct layout_use *use = &record->uses[i];
+        const struct mapping *version = version_of(use, mapping);
+        layout_record_note(&settled, version, use->first);
+        layout_record_note(&settled, version, use->last)->is_exact = use->is_exact && waiver == WAIVE_NOTHING;
+    }
+    layout_record_clear(record);
+    *record = settled;
+    return true;
+}

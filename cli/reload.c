@@ -1,0 +1,99 @@
+#include "cli/reload.h"
+
+#include <signal.h>
+
+#include "apply/layouts/layouts.h"
+#include "base/log.h"
+#include "base/outage.h"
+#include "base/shutdown.h"
+#include "cli/stages.h"
+
+static atomic_bool requested;
+
+static void on_signal(int number)
+{
+    (void)number;
+    requested = true;
+}
+
+void reload_on_signal(void)
+{
+    sigaction(SIGHUP, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL);
+}
+
+const atomic_bool *reload_flag(void)
+{
+    return &requested;
+}
+
+static bool has_same_mappings(const struct pipeline *a, const struct pipeline *b)
+{
+    for (size_t i = 0, index; i < a->mapping_count; i++) {
+        if (!mapping_find(b->mappings, b->mapping_count, a->mappings[i]->name, &index, &(struct error){0}) ||
+            strcmp(a->mappings[i]->name, b->mappings[index]->name) != 0)
+            return false;
+    }
+    return a->mapping_count == b->mapping_count;
+}
+
+/* These say which pipeline the process is, to its monitoring too. */
+static bool check_identity(const struct pipeline *old, const struct pipeline *new, struct error *err)
+{
+    const struct {
+        const char *what;
+        bool is_same;
+    } settings[] = {
+        {"\"name\"", strcmp(old->name, new->name) == 0},
+        {"\"queue\"", old->queue.kind == new->queue.kind && strcmp(old->queue.address, new->queue.address) == 0},
+        {"\"target\"", old->target.kind == new->target.kind && strcmp(old->target.address, new->target.address) == 0},
+        {"\"partitions\"", old->partitions == new->partitions},
+        {"\"source.type\"", old->source.type == new->source.type},
+        {"the list of mappings", has_same_mappings(old, new)},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        if (settings[i].is_same)
+            continue;
+        error_set(err, ERROR_CONFIG, "%s has changed, and that takes a restart", settings[i].what);
+        return error_set_hint(err, "Undo that edit and send SIGHUP again, or stop the process and start it.");
+    }
+    return true;
+}
+
+/* An engine gives up on a target that it has never reached, so an outage is waited out here. */
+static bool check_target(const struct pipeline *loaded, struct error *err)
+{
+    struct apply_settings settings = stage_command(loaded);
+    struct outage outage = {.patience = WAIT_FOREVER};
+    while (!layouts_check(&settings, err)) {
+        if (!outage_wait(&outage, err))
+            return false;
+    }
+    return true;
+}
+
+bool reload_next(struct reload *cycle)
+{
+    if (!atomic_exchange(&requested, false) || shutdown_requested())
+        return false;
+    const struct pipeline *old = cycle->current;
+    struct error err;
+    g_autoptr(pipeline) new = pipeline_load(old->path, old->overrides, &err);
+    if (new != NULL && check_identity(old, new, &err) && (!cycle->applies || check_target(new, &err))) {
+        new->source.following = old->source.following;
+        new->source.accept_gap = old->source.accept_gap;
+        pipeline_free(cycle->latest);
+        cycle->current = cycle->latest = g_steal_pointer(&new);
+        log_info("reloaded \"%s\"", cycle->current->path);
+    } else if (!shutdown_requested()) {
+        log_error(&err);
+        log_warning("\"%s\" was not reloaded, and the old settings stay in force", old->path);
+        if (cycle->applies)
+            check_target(old, &err);
+    }
+    return !shutdown_requested();
+}
+
+void reload_clear(struct reload *cycle)
+{
+    pipeline_free(cycle->latest);
+}

@@ -1,0 +1,20 @@
+/* SIGHUP: the running stages stop as at a shutdown, and start again with the pipeline file as it is then.
+ * They stop before the file is read, so no change that is logged after the signal meets the old layouts. */
+#pragma once
+#include "cli/pipeline.h"
+
+typedef struct reload {
+    const struct pipeline *current; /* starts as the first, which it borrows */
+    bool applies;                   /* so the new file must suit the target */
+    struct pipeline *latest;        /* private */
+} reload;
+
+void reload_on_signal(void);
+/* Set from the signal until reload_next has seen it. */
+const atomic_bool *reload_flag(void);
+
+/* Once the stages have returned: true if they are to run again, with `current`. That is the old pipeline if the new
+ * file is wrong. */
+bool reload_next(struct reload *cycle);
+void reload_clear(struct reload *cycle);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(reload, reload_clear)
