@@ -98,5 +98,6 @@ bool tally_has_rows(const struct tally *tally);
 /* Whether the engine writes its table now. */
 bool tally_is_live(const struct tally *tally);
 
-/* Makes `load_stream` if there is none yet. */
-const char *checkpoint_load_stream(struct checkpoint *point);
+/* The stream id for a load's exceptions. It is the topic's if that is known, so that a target restored from before the
+ * load does not take them for another pipeline's. Otherwise this makes `load_stream`. */
+const void *checkpoint_load_stream(struct checkpoint *point);
