@@ -87,6 +87,7 @@ bool take_loss(session *work, int64_t time, struct error *err)
 
 void session_drop_units(session *work)
 {
+    spill_start_over(&work->point);
     assembler_drop_saved(work->units);
     assembler_free(work->units);
     work->units = assembler_new(session_assembler_hooks(work));

@@ -61,6 +61,19 @@ void spill_end(struct checkpoint *point, size_t leader)
     }
 }
 
+void spill_start_over(struct checkpoint *point)
+{
+    for (struct tally *tally = point->tallies; tally < point->tallies + point->mapping_count; tally++) {
+        struct spill *spill = &tally->spill;
+        if (spill->state == STATE_ACTIVE)
+            continue;
+        tally->counts[COUNT_DISCARDED] += tally->counts[COUNT_SPILLED];
+        tally->counts[COUNT_SPILLED] = spill->written = spill->applied = spill->check = 0;
+        spill->generation++;
+        spill->began_at = point->cursor.next_offset;
+    }
+}
+
 void spill_end_draining(struct checkpoint *point, int64_t offset, int64_t time)
 {
     for (size_t i = 0; i < point->mapping_count; i++) {

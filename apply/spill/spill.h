@@ -51,6 +51,9 @@ bool mapping_depends_on(const struct mapping *dependent, const struct mapping *a
 void spill_for_lack_of_rows(struct checkpoint *point, struct mapping *const *mappings, size_t mapping);
 /* The leader's family is active again. */
 void spill_end(struct checkpoint *point, size_t leader);
+/* The stream has skipped messages that are lost. Only a newer copy mends a table now, so its spill is of no use; and
+ * what a lost transaction left there must not pass for the entries to come. */
+void spill_start_over(struct checkpoint *point);
 /* Ends each draining that has reached its point. The stream has been taken up to `offset`, and past `time`. */
 void spill_end_draining(struct checkpoint *point, int64_t offset, int64_t time);
 

@@ -13,3 +13,12 @@ Test(spill, a_discard_covers_what_was_spilled_while_it_waited_for_its_lock)
     assert_ok(spill_obey(&point, loaded->mappings, &order, &err), err);
     cr_assert_eq(point.tallies[0].spill.discard_before, 71);
 }
+
+Test(spill, nothing_written_before_a_skipped_loss_passes_for_a_later_entry)
+{
+    struct tally tally = {.counts[COUNT_SPILLED] = 12,
+                          .spill = {.state = STATE_SPILLING, .generation = 7, .written = 12, .check = 99}};
+    spill_start_over(&(struct checkpoint){.cursor.next_offset = 92, .tallies = &tally, .mapping_count = 1});
+    cr_assert(tally.spill.generation != 7 && tally.spill.written == 0 && tally.spill.check == 0);
+    cr_assert(tally.spill.began_at == 92 && tally.counts[COUNT_SPILLED] == 0 && tally.counts[COUNT_DISCARDED] == 12);
+}
