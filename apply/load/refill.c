@@ -181,7 +181,8 @@ static bool skip_what_is_lost(const refill *cutover, const struct share *share, 
          !queue_offsets(held.queue, settings->topic, held.partition, &held.offsets, err)))
         return false;
     return held.offsets.first <= share->work->point.cursor.next_offset ||
-           (replay_first_time(&held, &time, err) && session_skip_loss(share->work, held.offsets.first, time, err));
+           (replay_find_footing(&held, err) && replay_first_time(&held, &time, err) &&
+            session_skip_loss(share->work, held.offsets.first, time, err));
 }
 
 /* The copy stands for all that came before it: open exceptions, and whatever made the table incomplete. */

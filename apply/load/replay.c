@@ -2,6 +2,9 @@
 
 #include "queue/stream.h"
 
+/* A capture that has replaced another writes well within this time. */
+#define FOOTING_TIME (60 * SECOND)
+
 struct reading {
     const struct replay_range *range;
     replay_visitor visit; /* may be NULL */
@@ -34,6 +37,43 @@ static bool tells_time(const struct message *message, int64_t *time)
     *time = message->kind == MESSAGE_MARKER ? MAX(message->marker.order_time, message->position.time)
                                             : message->note.order_time;
     return true;
+}
+
+/* Whether the message shows that those before it may not have counted: they were repeats, or a replaced writer's. */
+static bool breaks_off(struct stream_cursor *cursor, const struct queue_record *record, const struct message *message)
+{
+    struct message again;
+    struct error gap;
+    bool is_numbered = message->sequence != NO_SEQUENCE && message->kind != MESSAGE_SPILLED;
+    const struct origin_state *origin = is_numbered ? stream_origin(cursor, message->origin) : NULL;
+    bool unannounced = origin != NULL && origin->sequence > 0 && message->epoch > origin->epoch;
+    return unannounced || stream_admit(cursor, record->offset, record->value, &again, &gap) == STREAM_FAILED;
+}
+
+bool replay_find_footing(struct replay_range *range, struct error *err)
+{
+    g_autoptr(queue_reader) reader =
+        queue_reader_open(range->queue, range->settings->topic, range->partition, range->offsets.first, err);
+    g_auto(stream_cursor) cursor = {.joins_midway = true};
+    struct queue_record record;
+    struct message message;
+    enum queue_step step = QUEUE_FAILED;
+    int64_t deadline = 0;
+    while (reader != NULL && (step = queue_read_until(reader, range->offsets.end, &record, err)) == QUEUE_RECORD) {
+        if (!message_decode(record.value, &message, err))
+            return false;
+        if (breaks_off(&cursor, &record, &message)) {
+            range->offsets.first = record.offset;
+            stream_cursor_clear(&cursor);
+            cursor.joins_midway = true;
+            breaks_off(&cursor, &record, &message);
+        }
+        if (record.offset == range->offsets.first || deadline == 0)
+            deadline = record.time + FOOTING_TIME;
+        if (record.time > deadline)
+            break;
+    }
+    return step != QUEUE_FAILED;
 }
 
 bool replay_first_time(const struct replay_range *range, int64_t *time, struct error *err)
@@ -107,11 +147,14 @@ bool replay_find_start(struct replay_range *range, struct error *err)
         range->offsets.first = MAX(held.first, range->offsets.end - span);
         if (range->offsets.first == 0)
             return true;
+        bool is_widest = range->offsets.first == held.first;
         struct reading reading = {.range = range};
+        if (!replay_find_footing(range, err))
+            return false;
         bool read = read_range(&reading, err);
         if (read ? reading.timed : !reading.too_late)
             return read;
-        if (range->offsets.first == held.first)
+        if (is_widest)
             break;
     }
     error_set(err, ERROR_CONFIG, "changes since %s were applied already, and topic \"%s\" no longer holds them all",

@@ -17,6 +17,9 @@ struct replay_range {
  * longer holds all that is wanted. */
 bool replay_find_start(struct replay_range *range, struct error *err);
 
+/* Moves `offsets.first` on to where a reader that knows nothing of the earlier messages can begin. */
+bool replay_find_footing(struct replay_range *range, struct error *err);
+
 /* The time that the logs had reached at the start of `offsets`, or a little later. */
 bool replay_first_time(const struct replay_range *range, int64_t *time, struct error *err);
 

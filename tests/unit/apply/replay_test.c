@@ -1,0 +1,46 @@
+#include "support/local_queue.h"
+
+#include "apply/load/replay.h"
+
+TestSuite(replay, .init = open_queue, .fini = close_queue);
+
+/* Each word is a message's epoch and sequence number, of which 0 is the epoch's announcement. */
+static int64_t write_topic(const char *topic, const char *script)
+{
+    assert_ok(queue_ensure_topic(handle, topic, 1, RETAIN_FOREVER, &err), err);
+    g_autoptr(queue_writer) writer = queue_writer_open(handle, topic, 1, &err);
+    g_auto(GStrv) words = g_strsplit(script, " ", -1);
+    for (char **word = words; *word != NULL; word++) {
+        g_auto(buffer) encoded = {0};
+        struct message message = {.kind = (*word)[2] == '0' ? MESSAGE_EPOCH : MESSAGE_HEARTBEAT,
+                                  .origin = bytes_of_text(ORIGIN_CAPTURE),
+                                  .epoch = (*word)[0] - '0',
+                                  .sequence = (*word)[2] - '0'};
+        message_encode(&message, &encoded);
+        assert_ok(queue_write(writer, 0, &(struct queue_record){.value = buffer_bytes(&encoded)}, &err), err);
+    }
+    assert_ok(queue_flush(writer, &err), err);
+    return g_strv_length(words);
+}
+
+Test(replay, a_reader_that_joins_midway_begins_after_what_did_not_count)
+{
+    static const struct {
+        const char *why, *script;
+        int64_t want;
+    } cases[] = {
+        {"an unbroken run", "1.5 1.6 1.7", 0},
+        {"a takeover that it sees", "1.5 2.0 1.6 2.6", 0},
+        {"repeats", "1.2 1.3 1.7 1.8", 2},
+        {"a replaced capture's last messages", "1.5 1.6 2.5 1.7 2.6", 2},
+        {"even if its successor's numbers follow on", "1.5 1.6 2.7", 2},
+        {"or that wrote nothing", "1.5 1.6 3.0 3.5", 3},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct apply_settings settings = {.topic = (char[]){(char)('a' + i), '\0'}};
+        struct replay_range range = {.settings = &settings, .queue = handle};
+        range.offsets.end = write_topic(settings.topic, cases[i].script);
+        assert_ok(replay_find_footing(&range, &err), err);
+        cr_assert_eq(range.offsets.first, cases[i].want, "%s", cases[i].why);
+    }
+}
