@@ -12,6 +12,7 @@ struct invocation {
     bool (*run)(const struct invocation *call, struct error *err);
     struct apply_settings settings;
     struct intent intent;
+    bool changes_tables, reads_as_capture;
     enum spill_verb verb;
     size_t table;
     int64_t time;
@@ -19,6 +20,8 @@ struct invocation {
     bool done;
     struct error err;
 };
+
+bool commands_may_overlap;
 
 static gpointer invoke(gpointer data)
 {
@@ -30,13 +33,11 @@ static gpointer invoke(gpointer data)
 static bool run_command(const char *name, struct invocation *call)
 {
     struct process *process = process_new(ROLE_COMMAND, name);
-    bool changes_tables = call->intent.kind != INTENT_NONE;
+    process->intent = call->changes_tables ? &call->intent : NULL;
+    process->reads_as_capture = call->reads_as_capture;
+    process->rivalled = call->changes_tables && commands_may_overlap;
     call->settings = stage_command(site_pipeline());
-    if (changes_tables)
-        model_expect(process, call->intent);
     thread_join(thread_start(process, invoke, call));
-    if (changes_tables)
-        model_expect(NULL, (struct intent){0});
     if (call->done)
         return true;
     if (call->err.kind == ERROR_CONFIG) {
@@ -63,10 +64,12 @@ bool command_mapping(enum spill_verb verb, size_t table, int64_t time)
 {
     static const char *const names[] = {"drain", "discard", "park", "activate"};
     bool was_active = model_is_in_state(table, STATE_ACTIVE);
-    struct invocation call = {.run = order, .intent.kind = INTENT_ORDER, .verb = verb, .table = table, .time = time};
+    struct invocation call = {.run = order, .changes_tables = true, .verb = verb, .table = table, .time = time};
     if (!run_command(names[verb], &call))
         return false;
     note(DRAIN + verb);
+    if (commands_may_overlap)
+        return true;
     if (verb != VERB_ACTIVATE)
         require(model_is_in_state(table, verb == VERB_PARK ? STATE_PARKED : STATE_SPILLING), "%s returned too soon",
                 names[verb]);
@@ -116,9 +119,10 @@ static bool load(const struct invocation *call, struct error *err)
 
 bool command_load(size_t table, int64_t as_of, int64_t until, bool tells_times)
 {
-    struct intent intent = {INTENT_LOAD, site.is_ims ? 0 : table, site.is_ims ? site.table_count : table + 1, as_of,
-                            until};
-    bool done = run_command("load", &(struct invocation){.run = load, .intent = intent, .tells_times = tells_times});
+    struct intent intent = {site.is_ims ? 0 : table, site.is_ims ? site.table_count : table + 1, as_of, until};
+    bool done = run_command(
+        "load",
+        &(struct invocation){.run = load, .changes_tables = true, .intent = intent, .tells_times = tells_times});
     if (done)
         note(LOAD);
     return done;
@@ -166,5 +170,5 @@ static bool settle_doubts(const struct invocation *call, struct error *err)
 
 bool command_settle_doubts(void)
 {
-    return run_command("uow", &(struct invocation){.run = settle_doubts});
+    return run_command("uow", &(struct invocation){.run = settle_doubts, .reads_as_capture = true});
 }

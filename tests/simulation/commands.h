@@ -3,6 +3,9 @@
 #pragma once
 #include "apply/spill/spill.h"
 
+/* If so, another command may have undone one by the time that it returns. */
+extern bool commands_may_overlap;
+
 bool command_mapping(enum spill_verb verb, size_t table, int64_t time);
 
 /* Loads the table, or all of an IMS database's, from a copy taken between two times while updates ran.

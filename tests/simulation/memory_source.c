@@ -1,6 +1,7 @@
 /* The workload as capture's source, in the place of the log readers. */
 #include "capture/source.h"
 #include "workload.h"
+#include "world/faults.h"
 #include "world/scheduler.h"
 #include "world/seams.h"
 
@@ -41,7 +42,10 @@ REPLACE(json_t *, source_save, const source *reader)
 {
     const struct event *next = &workload.events[reader->next];
     bool inside_call = reader->next < workload.event_count && next->kind == EVENT_CHANGE && !next->starts_call;
-    return inside_call ? NULL : json_pack("{si}", "next", reader->next);
+    if (inside_call)
+        return NULL;
+    g_autofree char *ballast = g_strnfill(fault_strikes(LARGE_RESTART_POINT) ? 270000 : 0, 'x');
+    return json_pack("{si ss}", "next", reader->next, "ballast", ballast);
 }
 
 REPLACE(int64_t, source_time, const source *reader)

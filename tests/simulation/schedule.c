@@ -51,17 +51,39 @@ static void give_any_command(void)
         command_mapping(VERB_DRAIN, table, CLAMP(until, START_OF_TIME, workload_end_time() - 1));
     else if (choice <= 6)
         command_mapping(choice == 5 ? VERB_DISCARD : VERB_PARK, table, 0);
-    else if (choice == 7)
+    else if (choice == 7 && !commands_may_overlap)
         follow_unlogged_batch(site.is_ims ? 0 : table);
     else
         load_recent_copy(table);
+}
+
+static void back_up(void)
+{
+    trace("the target is backed up");
+    memory_target_back_up();
+    model_back_up();
+}
+
+static gpointer meddle(gpointer unused)
+{
+    bool gives_commands = dice_chance(70);
+    while (now() < schedule.storm_end) {
+        pause_for(dice_between(0, 1500 * MILLISECOND));
+        if (fault_is_on(RESTORE) && dice_chance(40))
+            back_up();
+        else if (model_has_backup() && !supervisor_has_loss() && fault_strikes(RESTORE))
+            supervisor_restore_target();
+        if (gives_commands)
+            give_any_command();
+    }
+    return unused;
 }
 
 static void bring_back(size_t table)
 {
     bool is_on_its_way = model_is_in_state(table, STATE_CATCHING_UP) || model_is_in_state(table, STATE_DRAINING);
     if (model_is_in_state(table, STATE_ACTIVE) || is_on_its_way) {
-        if (model_needs_load(table))
+        if (model_needs_load(table) || model_is_overtaken())
             command_load(table, now(), now(), true);
     } else if (!command_mapping(VERB_ACTIVATE, table, 0) && dice_chance(50) &&
                command_mapping(VERB_DISCARD, table, 0) && load_recent_copy(table)) {
@@ -71,26 +93,29 @@ static void bring_back(size_t table)
 
 static bool has_recovered(void)
 {
-    bool recovered = topic_is_complete() && !supervisor_has_loss() && model_open_exceptions() == 0;
+    bool recovered =
+        topic_is_complete() && !supervisor_has_loss() && !model_is_overtaken() && model_open_exceptions() == 0;
     for (size_t table = 0; recovered && table < site.table_count; table++)
         recovered =
             model_is_in_state(table, STATE_ACTIVE) && !model_needs_load(table) && model_has_reached(table, NEVER);
     return recovered;
 }
 
-static gpointer tend_tables(gpointer unused)
+static void tend_tables(void)
 {
-    for (bool meddles = dice_chance(65); meddles && now() < schedule.storm_end;) {
-        pause_for(dice_between(0, 1500 * MILLISECOND));
-        give_any_command();
-    }
-    while (!schedule.is_over) {
-        pause_for(dice_between(200 * MILLISECOND, SECOND));
-        for (size_t table = 0; now() > schedule.storm_end && !has_recovered() && table < site.table_count; table++)
+    thread *second_operator = commands_may_overlap ? thread_start(NULL, meddle, NULL) : NULL;
+    meddle(NULL);
+    g_clear_pointer(&second_operator, thread_join);
+    while (!has_recovered()) {
+        bool parks = supervisor_take_broken_spill();
+        for (size_t table = 0; table < site.table_count; table++) {
+            if (parks)
+                command_mapping(VERB_PARK, table, 0);
             bring_back(table);
-        schedule.is_over = now() > schedule.storm_end && has_recovered();
+        }
+        pause_for(dice_between(200 * MILLISECOND, SECOND));
     }
-    return unused;
+    schedule.is_over = true;
 }
 
 static gpointer tend_leftovers(gpointer unused)
@@ -130,12 +155,13 @@ gpointer schedule_run(gpointer unused)
     memory_target_begin(model_check_commit);
     schedule.storm_end = workload_end_time() + dice_between(0, SECOND);
     schedule.is_over = false;
+    commands_may_overlap = fault_strikes(SECOND_OPERATOR);
 
     supervisor_start();
     thread *timekeeper = thread_start(NULL, keep_time, NULL);
-    thread *second_operator = thread_start(NULL, tend_leftovers, NULL);
-    tend_tables(NULL);
-    thread_join(second_operator);
+    thread *clerk = thread_start(NULL, tend_leftovers, NULL);
+    tend_tables();
+    thread_join(clerk);
     supervisor_stop();
     wake_all(&schedule);
     thread_join(timekeeper);

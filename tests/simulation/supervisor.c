@@ -7,6 +7,7 @@
 #include "model/topic.h"
 #include "world/faults.h"
 #include "world/memory_queue.h"
+#include "world/memory_target.h"
 
 struct service {
     struct process *process;
@@ -19,7 +20,7 @@ static struct {
     GPtrArray *services;
     int process_count;
     bool stopping;
-    bool had_loss;
+    bool had_loss, had_expiry, had_restore, has_broken_spill;
     int lost_partition;
     int64_t lost_offset; /* or -1 */
 } supervisor;
@@ -27,7 +28,8 @@ static struct {
 struct process *process_new(enum role role, const char *name)
 {
     struct process *process = run_allocate(sizeof *process);
-    *process = (struct process){.role = role, .id = ++supervisor.process_count, .name = name};
+    *process = (struct process){
+        .role = role, .id = ++supervisor.process_count, .name = name, .reads_as_capture = role == ROLE_CAPTURE};
     return process;
 }
 
@@ -49,7 +51,7 @@ static void set_lost(bool lost)
 
 static void perhaps_lose_a_message(void)
 {
-    if (supervisor.had_loss)
+    if (supervisor.had_loss || supervisor.had_expiry || supervisor.had_restore)
         return;
     int partition = (int)dice_between(0, site.partitions - 1);
     int64_t offset = topic_pick_message(partition, memory_queue_unread(site_pipeline()->cdc_topic, partition));
@@ -60,6 +62,46 @@ static void perhaps_lose_a_message(void)
     set_lost(true);
 }
 
+static void perhaps_expire_messages(void)
+{
+    if (supervisor_has_loss() || fault_is_on(RESTORE))
+        return;
+    const char *topic = site_pipeline()->cdc_topic;
+    int partition = (int)dice_between(0, site.partitions - 1);
+    /* Retention takes days, so it leaves something that the present capture wrote. */
+    int64_t end = topic_last_message(partition), applied = MIN(model_checkpoint_offset(partition), end);
+    int64_t offset = end > applied && fault_strikes(EARLY_RETENTION) ? dice_between(applied + 1, end)
+                     : applied > 0 && fault_strikes(RETENTION)       ? dice_between(1, applied)
+                                                                     : 0;
+    if (offset == 0)
+        return;
+    trace("retention removes partition %d before offset %" PRId64, partition, offset);
+    supervisor.had_expiry = true;
+    memory_queue_expire(topic, partition, offset);
+    model_note_expiry(partition, offset);
+}
+
+void supervisor_restore_target(void)
+{
+    trace("the target is restored");
+    supervisor.had_restore = true;
+    memory_target_restore();
+    model_restore();
+}
+
+bool supervisor_take_broken_spill(void)
+{
+    bool is_broken = supervisor.has_broken_spill;
+    supervisor.has_broken_spill = false;
+    return is_broken;
+}
+
+/* A restored checkpoint may need entries that were trimmed once they had been applied. */
+static bool is_broken_spill(const struct error *err)
+{
+    return supervisor.had_restore && strstr(err->cause, "\"p.spill.") != NULL;
+}
+
 static bool is_explained(const struct process *ended, const struct error *err)
 {
     switch (err->kind) {
@@ -67,7 +109,9 @@ static bool is_explained(const struct process *ended, const struct error *err)
         return !site.diverts && !g_str_has_prefix(err->cause, "conflict") && workload.has_flaws &&
                (ended->role == ROLE_COMMAND || ended->rivalled || model_is_at_flaw());
     case ERROR_DAMAGED:
-        return supervisor.had_loss && strstr(err->cause, "the topic has a gap") != NULL;
+        return (supervisor.had_loss && strstr(err->cause, "the topic has a gap") != NULL) ||
+               (supervisor.had_expiry && strstr(err->cause, "removed before they were read") != NULL) ||
+               is_broken_spill(err);
     case ERROR_FAILED:
     case ERROR_OUTAGE:
         /* A load must be run again if an exception was dismissed under it. */
@@ -81,7 +125,8 @@ static bool is_explained(const struct process *ended, const struct error *err)
 void judge_failure(struct process *ended, const struct error *err)
 {
     trace("%s %d fails: %s", ended->name, ended->id, err->cause);
-    if (ended->dead)
+    /* A command's second connection finds the restored ledger, which lacks what the first one listed. */
+    if (ended->dead || (supervisor.had_restore && strcmp(ended->name, "recycle") == 0))
         return;
     require(is_explained(ended, err), "%s %d stopped for no good reason: %s\n%s", ended->name, ended->id, err->cause,
             err->context);
@@ -89,6 +134,7 @@ void judge_failure(struct process *ended, const struct error *err)
         note(STOP_AT_RECORD);
         site_mend();
     }
+    supervisor.has_broken_spill |= is_broken_spill(err);
     if (err->kind == ERROR_DAMAGED && ended->role == ROLE_APPLY && supervisor_has_loss()) {
         note(STOP_AT_LOSS);
         set_lost(false);
@@ -155,6 +201,7 @@ static gpointer watch(gpointer unused)
                 start_service(role);
         }
         perhaps_lose_a_message();
+        perhaps_expire_messages();
         await(&supervisor, now() + dice_between(20 * MILLISECOND, 400 * MILLISECOND));
     }
     return unused;

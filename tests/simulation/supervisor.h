@@ -8,6 +8,10 @@ void supervisor_restart_apply(void);
 void supervisor_stop(void);
 /* Whether the topic lacks a message now. */
 bool supervisor_has_loss(void);
+/* From its last backup. */
+void supervisor_restore_target(void);
+/* Whether apply has stopped at a gap in a spill since the last call. */
+bool supervisor_take_broken_spill(void);
 
 struct process *process_new(enum role role, const char *name);
 /* Fails the run unless some fault explains the error. Mends what it stopped at, as an operator would. */

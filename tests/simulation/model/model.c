@@ -11,15 +11,14 @@
 struct partition {
     struct bytes text; /* of its checkpoint */
     struct checkpoint point;
-    int64_t lost_offset;
+    int64_t lost_offset, first_held;
     struct share shares[MOST_MAPPINGS];
     uint64_t digests[MOST_MAPPINGS];
 };
 
 static struct {
     struct partition partitions[MOST_SITE_PARTITIONS];
-    const struct process *commanding;
-    struct intent intent;
+    struct partition backups[MOST_SITE_PARTITIONS];
     int64_t open_exceptions;
 } model;
 
@@ -55,10 +54,49 @@ void model_end(void)
     ledger_forget();
 }
 
-void model_expect(const struct process *process, struct intent intent)
+void model_back_up(void)
 {
-    model.commanding = process;
-    model.intent = intent;
+    memcpy(model.backups, model.partitions, sizeof model.backups);
+}
+
+bool model_has_backup(void)
+{
+    for (int i = 0; i < site.partitions; i++) {
+        if (!model.backups[i].point.cursor.identified)
+            return false;
+    }
+    return true;
+}
+
+void model_restore(void)
+{
+    ledger_forget();
+    for_partitions (partition) {
+        const struct partition *backup = &model.backups[partition - model.partitions];
+        memcpy(partition->shares, backup->shares, sizeof partition->shares);
+        memcpy(partition->digests, backup->digests, sizeof partition->digests);
+        read_checkpoint(partition, backup->text);
+    }
+    model_check_commit();
+}
+
+void model_note_expiry(int partition, int64_t offset)
+{
+    model.partitions[partition].first_held = MAX(model.partitions[partition].first_held, offset);
+}
+
+int64_t model_checkpoint_offset(int partition)
+{
+    return model.partitions[partition].point.cursor.next_offset;
+}
+
+bool model_is_overtaken(void)
+{
+    for_partitions (partition) {
+        if (partition->point.cursor.next_offset < partition->first_held)
+            return true;
+    }
+    return false;
 }
 
 void model_note_loss(int partition, int64_t offset)
@@ -98,7 +136,7 @@ static void advance(struct share *share, const struct checkpoint *point, int64_t
 /* Without before images, or with ones that cannot be applied, a rollback cannot be taken out of a copy. */
 static bool may_need_load(const struct share *share)
 {
-    return (site.is_ims && workload.has_doubts) ||
+    return share->has_skipped || (site.is_ims && workload.has_doubts) ||
            (share->until != 0 &&
             (workload.lacks_before_images || workload.has_flaws || (site.is_ims && !site.logs_cascades)));
 }
@@ -108,13 +146,13 @@ static void check_share(struct partition *partition, struct share *share, const 
 {
     const char *name = site.tables[share->table].name;
     const struct tally *tally = share->tally;
-    bool commanded = this_process() == model.commanding;
-    bool loaded = commanded && model.intent.kind == INTENT_LOAD && share->table >= model.intent.first &&
-                  share->table < model.intent.end;
-    share->was_ordered |= commanded;
+    const struct intent *intent = this_process() != NULL ? this_process()->intent : NULL;
+    bool loaded = intent != NULL && share->table >= intent->first && share->table < intent->end;
+    share->was_ordered |= intent != NULL;
+    share->has_skipped |= intent != NULL && intent->end > 0 && partition->point.cursor.next_offset > share->read_to;
     if (loaded) {
-        share->as_of = model.intent.as_of;
-        share->until = model.intent.until;
+        share->as_of = intent->as_of;
+        share->until = intent->until;
         share->diverted_by_loads += tally->counts[COUNT_DIVERTED] - former->counts[COUNT_DIVERTED];
     }
     advance(share, &partition->point, former->spill.state, exceptions);
@@ -126,7 +164,8 @@ static void check_share(struct partition *partition, struct share *share, const 
             tally->needs_load);
     if (tally->needs_load == NULL && !is_offline(tally->spill.state))
         check_rows(share, exceptions);
-    check_counts(share);
+    if (!share->has_skipped)
+        check_counts(share);
 }
 
 static void check_partition(struct partition *partition, const GArray *exceptions)

@@ -6,8 +6,7 @@
 
 /* What a command does if it commits. */
 struct intent {
-    enum { INTENT_NONE, INTENT_ORDER, INTENT_LOAD } kind;
-    size_t first, end; /* the tables that a load replaces */
+    size_t first, end; /* the tables that it loads, if any */
     int64_t as_of, until;
 };
 
@@ -16,12 +15,21 @@ void model_end(void);
 /* For the target. */
 void model_check_commit(void);
 
-/* Until `process` is NULL again. */
-struct process;
-void model_expect(const struct process *process, struct intent intent);
+/* Along with the target's. */
+void model_back_up(void);
+/* Whether the backup is from after apply had read from each partition. */
+bool model_has_backup(void);
+void model_restore(void);
+
 /* No checkpoint may pass this offset, until it is -1 again. */
 void model_note_loss(int partition, int64_t offset);
 
+/* Retention has removed what comes before this offset, so a load may take the checkpoint there. */
+void model_note_expiry(int partition, int64_t offset);
+
+int64_t model_checkpoint_offset(int partition);
+/* Whether retention has removed the next message of some partition. */
+bool model_is_overtaken(void);
 /* In every partition. */
 bool model_is_in_state(size_t table, enum mapping_state state);
 bool model_needs_load(size_t table);

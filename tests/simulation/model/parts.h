@@ -11,6 +11,7 @@ struct share {
     int64_t read_to;           /* the checkpoint's offset */
     int64_t applied_to;        /* the table is to have the units that ended before this offset */
     int64_t as_of, until;      /* of the last copy loaded, or 0 */
+    bool has_skipped;          /* past messages that retention took, which no count covers */
     bool was_ordered;          /* a command has changed the table or its state */
 
     /* Of the committed changes before `applied_to`: */

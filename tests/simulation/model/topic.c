@@ -123,6 +123,11 @@ bool topic_is_complete(void)
     return true;
 }
 
+int64_t topic_last_message(int partition)
+{
+    return topic.readers[partition].last_three[2];
+}
+
 int64_t topic_pick_message(int partition, int64_t first)
 {
     const int64_t *pair = &topic.readers[partition].last_three[dice_between(0, 1)];

@@ -11,5 +11,7 @@ void topic_watch(const char *topic, int partition, int64_t offset, struct bytes 
 int64_t topic_ended_at(const struct event *change);
 /* Whether it has all of the workload, and an end to every unit. */
 bool topic_is_complete(void);
+/* The offset of the last message that counts; or -1. */
+int64_t topic_last_message(int partition);
 /* A message at or after `first` that counts, and is followed at once by another that does; or -1. */
 int64_t topic_pick_message(int partition, int64_t first);

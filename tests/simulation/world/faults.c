@@ -34,6 +34,9 @@ void faults_begin(void)
     static const size_t scales[] = {1, 1 << 14, 1 << 16, 1 << 18};
     for (size_t i = 0; i < HAPPENINGS; i++)
         weather.percent[i] = kinds[i].percent * dice_pick(weights);
+    /* A backup is no use once the queue does not reach back to it, so a run has one or the other. */
+    if (dice_chance(60))
+        weather.percent[RESTORE] = 0;
     weather.over = false;
     weather.latency = dice_pick(latencies);
     weather.batch_scale = dice_pick(scales);

@@ -68,7 +68,8 @@ static struct queue_record *record_at(const struct partition *partition, int64_t
 
 static struct offsets held_by(const struct partition *partition)
 {
-    return (struct offsets){partition->first, partition->records->len};
+    bool keeps_all = this_process() != NULL && this_process()->reads_as_capture;
+    return (struct offsets){keeps_all ? 0 : partition->first, partition->records->len};
 }
 
 int64_t memory_queue_end_offset(const char *topic, int partition)
@@ -96,6 +97,12 @@ void memory_queue_set_lost(const char *topic, int partition, int64_t offset, boo
 {
     struct partition *found = find_partition(topic, partition);
     found->lost = lost ? record_at(found, offset)->value : (struct bytes){0};
+}
+
+void memory_queue_expire(const char *topic, int partition, int64_t offset)
+{
+    struct partition *found = find_partition(topic, partition);
+    found->first = MAX(found->first, offset);
 }
 
 static int64_t land(struct topic *topic, int number, struct queue_record record)
@@ -283,13 +290,13 @@ static enum queue_step read_record(struct queue_reader *base, int64_t timeout, s
         return QUEUE_FAILED;
     if (dice_chance(10))
         pause_for(dice_between(1, MILLISECOND));
-    if (base->backlog.first < partition->first) {
+    if (base->backlog.first < held_by(partition).first) {
         reader_report_loss(base, held_by(partition), err);
         return QUEUE_FAILED;
     }
     for (; base->backlog.first < base->backlog.end; base->backlog.first++) {
         *record = *record_at(partition, base->backlog.first);
-        if (this_process()->role != ROLE_CAPTURE)
+        if (!this_process()->reads_as_capture)
             partition->unread = MAX(partition->unread, record->offset + 1);
         if (!bytes_equal(record->value, partition->lost))
             return QUEUE_RECORD;

@@ -14,5 +14,8 @@ int64_t memory_queue_end_offset(const char *topic, int partition);
 bool memory_queue_holds(const char *topic, int partition, struct bytes value);
 /* The first offset that nobody but capture has read. */
 int64_t memory_queue_unread(const char *topic, int partition);
+/* Removes the records before `offset`. Those who read as capture does keep them: retention takes days, and capture
+ * needs only the last few seconds, but a run is no longer than that. */
+void memory_queue_expire(const char *topic, int partition, int64_t offset);
 /* Hides a record and its repeats from every reader, or brings them back. */
 void memory_queue_set_lost(const char *topic, int partition, int64_t offset, bool lost);

@@ -132,7 +132,8 @@ static void roll_back_to(struct connection *self, guint mark)
 {
     for (guint i = self->undone_by->len; i-- > mark;) {
         const struct undo *undo = &g_array_index(self->undone_by, struct undo, i);
-        *undo->row = undo->before;
+        undo->row->pending = undo->before.pending;
+        undo->row->writer = undo->before.writer;
     }
     g_array_set_size(self->undone_by, mark);
     wake_all(&database);
@@ -144,8 +145,32 @@ static void cut(struct connection *self)
     roll_back_to(self, 0);
 }
 
+static void copy_rows(bool restores)
+{
+    for (guint i = 0; i < database.tables->len; i++) {
+        const GPtrArray *rows = ((struct stored_table *)database.tables->pdata[i])->rows;
+        for (guint n = 0; n < rows->len; n++) {
+            struct stored_row *row = rows->pdata[n];
+            row->committed = row->backed_up = restores ? row->backed_up : row->committed;
+        }
+    }
+}
+
+void memory_target_back_up(void)
+{
+    copy_rows(false);
+}
+
+void memory_target_restore(void)
+{
+    for (guint i = 0; i < database.connections->len; i++)
+        cut(database.connections->pdata[i]);
+    copy_rows(true);
+}
+
 static bool report_cut(struct error *err)
 {
+    this_process()->troubled = true;
     return error_set(err, ERROR_OUTAGE, "the connection to the target is lost");
 }
 
@@ -195,6 +220,8 @@ static bool await_rows(struct connection *self, const struct view *view, const u
     while (now() < deadline && is_held_by_another(self, view, key, count))
         await(&database, deadline);
     self->idle_since = now();
+    if (self->cut)
+        return report_cut(err);
     if (!is_held_by_another(self, view, key, count))
         return true;
     this_process()->troubled = true;
@@ -359,7 +386,8 @@ static bool commit(struct target *base, struct error *err)
         return false;
     for (guint i = 0; i < self->undone_by->len; i++) {
         struct stored_row *row = g_array_index(self->undone_by, struct undo, i).row;
-        *row = (struct stored_row){.committed = cells_seen(self, row)};
+        row->committed = cells_seen(self, row);
+        row->writer = NULL;
     }
     g_array_set_size(self->undone_by, 0);
     self->trial_count = 0;

@@ -9,7 +9,7 @@
 
 struct stored_row {
     /* A cell for each column, or NULL for no row. A cell that was never set is NULL. */
-    const uint8_t **committed, **pending;
+    const uint8_t **committed, **pending, **backed_up;
     struct connection *writer; /* whose `pending` is; or NULL */
 };
 
@@ -24,6 +24,9 @@ struct stored_table {
 void memory_target_begin(void (*after_commit)(void));
 void memory_target_end(void);
 void memory_target_drop_constraint(void);
+void memory_target_back_up(void);
+/* Cuts every connection, and goes back to the last backup. */
+void memory_target_restore(void);
 
 /* NULL if there is none. */
 const struct stored_table *memory_target_table(const char *name);

@@ -17,6 +17,8 @@ struct process {
     bool troubled; /* a fault has struck it */
     bool rivalled; /* another of its role has run at the same time */
     int64_t frozen_until;
+    const struct intent *intent; /* of a command that changes tables or their states */
+    bool reads_as_capture;
 };
 
 /* Runs `first` as a thread of no process, until it returns. It must have joined all the others by then. */
