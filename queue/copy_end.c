@@ -105,5 +105,7 @@ queue *copy_end_open(const struct copy_end *end, bool writes, int *partitions, s
                        err->kind == ERROR_CONFIG ? "" : "the address, that the brokers are up, and ", end->role,
                        end->role);
     error_add_context(err, "copying %s %s", end->role, end->url);
+    if (end->settings.kind == QUEUE_KAFKA && err->kind == ERROR_FAILED)
+        error_add_context(err, "with the settings of --%s-config and --%s-set", end->role, end->role);
     return NULL;
 }

@@ -3,6 +3,12 @@
 
 #include <syslog.h>
 
+#include "base/clock.h"
+#include "queue/kafka/security.h"
+
+/* librdkafka repeats a failure in its log only every 30 seconds. */
+#define REFUSAL_LASTS (35 * SECOND)
+
 enum { PRODUCER = 1 << RD_KAFKA_PRODUCER, CONSUMER = 1 << RD_KAFKA_CONSUMER, BOTH = PRODUCER | CONSUMER };
 
 static const struct setting {
@@ -40,6 +46,25 @@ static const struct setting {
     {"queued.min.messages", "30000", CONSUMER, false},
 };
 
+/* Call it under the lock. */
+static bool is_refused(const struct kafka_queue *kafka)
+{
+    return g_get_monotonic_time() < kafka->refused_until;
+}
+
+/* A refusal explains the closed connections that come with it, so they do not take its place. */
+static void note_trouble(struct kafka_queue *kafka, const char *text)
+{
+    bool is_refusal = kafka_refusal_hint(text) != NULL;
+    g_mutex_lock(&kafka->lock);
+    if (is_refusal)
+        kafka->refused_until = g_get_monotonic_time() + REFUSAL_LASTS;
+    if (is_refusal || !is_refused(kafka))
+        g_strlcpy(kafka->trouble, text, sizeof kafka->trouble);
+    g_mutex_unlock(&kafka->lock);
+    kafka->troubles++;
+}
+
 static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
     struct kafka_queue *kafka = rd_kafka_opaque(client);
@@ -48,10 +73,7 @@ static void on_log(const rd_kafka_t *client, int level, const char *facility, co
     } else if (strcmp(facility, "FAIL") == 0 || (level <= LOG_ERR && strcmp(facility, "ERROR") != 0)) {
         /* A connection that closes is a FAIL of a mild level. An ERROR repeats a FAIL, or only counts brokers. */
         const char *after_thread = g_str_has_prefix(text, "[thrd:") ? strstr(text, "]: ") : NULL;
-        g_mutex_lock(&kafka->lock);
-        g_strlcpy(kafka->trouble, after_thread != NULL ? after_thread + 3 : text, sizeof kafka->trouble);
-        g_mutex_unlock(&kafka->lock);
-        kafka->troubles++;
+        note_trouble(kafka, after_thread != NULL ? after_thread + 3 : text);
     }
 }
 
@@ -110,7 +132,7 @@ static bool apply_settings(const struct kafka_queue *kafka, rd_kafka_conf_t *con
         if (ours->fixed && !still_fixed(conf, ours, err))
             return false;
     }
-    return apply_setting(conf, "bootstrap.servers", kafka->address, err);
+    return kafka_check_security(kafka->settings, err) && apply_setting(conf, "bootstrap.servers", kafka->address, err);
 }
 
 rd_kafka_conf_t *kafka_client_settings(struct kafka_queue *kafka, rd_kafka_type_t type, const char *group,
@@ -138,7 +160,10 @@ rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, struct
     if (client == NULL) {
         rd_kafka_conf_destroy(conf);
         error_set(err, ERROR_CONFIG, "librdkafka refuses its settings: %s", reason);
-        error_set_hint(err, "Correct them under \"kafka:\".");
+        error_set_hint(err, "%s",
+                       g_str_has_prefix(reason, "ssl.key")
+                           ? "Check ssl.key.password, and that the key is the certificate's."
+                           : "Correct them under \"kafka:\".");
     }
     return client;
 }
@@ -171,8 +196,14 @@ bool kafka_fail(struct kafka_queue *kafka, rd_kafka_resp_err_t code, struct erro
     va_end(arguments);
     g_mutex_lock(&kafka->lock);
     bool logged = may_pass(code) && kafka->trouble[0] != '\0';
-    error_set(err, may_pass(code) ? ERROR_OUTAGE : ERROR_FAILED, "could not %s on Kafka at %s: %s", attempt,
-              kafka->address, logged ? kafka->trouble : rd_kafka_err2str(code));
+    const char *reason = logged ? kafka->trouble : rd_kafka_err2str(code);
+    const char *refusal = !logged || is_refused(kafka) ? kafka_refusal_hint(reason) : NULL;
+    error_set(err, may_pass(code) && refusal == NULL ? ERROR_OUTAGE : ERROR_FAILED, "could not %s on Kafka at %s: %s",
+              attempt, kafka->address, reason);
     g_mutex_unlock(&kafka->lock);
-    return error_set_hint(err, "Check that the brokers are up, the queue's address, and the Kafka settings.");
+    return error_set_hint(
+        err, "%s",
+        refusal != NULL
+            ? refusal
+            : "Check that the brokers are up, the queue's address, and the Kafka settings, such as security.protocol.");
 }

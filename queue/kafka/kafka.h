@@ -20,8 +20,9 @@ struct kafka_queue {
     int commits_pending;
 
     GMutex lock;
-    char trouble[512];   /* the last failure that any client's thread logged; under `lock` */
-    atomic_int troubles; /* how many there have been */
+    char trouble[512];     /* the last failure that any client's thread logged; under `lock` */
+    int64_t refused_until; /* until then, `trouble` is a refused login or certificate; under `lock` */
+    atomic_int troubles;   /* how many there have been */
 };
 
 struct kafka_writer {

@@ -3,10 +3,8 @@
 import itertools
 import os
 import re
-import shlex
 import shutil
 import signal
-import socket
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager, suppress
@@ -16,10 +14,9 @@ import pytest
 
 import harness
 from harness import BINARY, ROOT, parse_jsonl, wait_until
+from secured import PASSWORD, SecuredKafka, make_certificates
 
-SERVICES = ROOT / "scripts/services"
 LOANS = "BANK.LOANS.KSDS"
-PASSWORD = "c0rrect=horse#battery"
 
 
 def kcat(url, *arguments, stdin=b""):
@@ -381,82 +378,20 @@ def test_it_runs_under_its_own_names(ironwake, captured, tmp_path, monkeypatch):
         assert ironwake("--version").stdout.startswith("ironwake ")
 
 
-def free_ports(count):
-    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports
-
-
-class SecondCluster:
-    """A broker with a plain listener, and one that wants TLS and SASL PLAIN."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        plain, secure, controller = free_ports(3)
-        self.plain, self.secure = f"kafka://127.0.0.1:{plain}", f"kafka://127.0.0.1:{secure}"
-        self.certificate, key = folder / "certificate.pem", folder / "key.pem"
-        request = shlex.split("req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1")
-        subprocess.run(["openssl", *request, "-keyout", key, "-out", self.certificate], check=True, capture_output=True)
-        (folder / "store.pem").write_text(key.read_text() + self.certificate.read_text())
-        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_copier="{PASSWORD}";'
-        settings = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "listeners": f"PLAINTEXT://127.0.0.1:{plain},SASL_SSL://127.0.0.1:{secure},C://127.0.0.1:{controller}",
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,C:PLAINTEXT",
-            "controller.listener.names": "C",
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
-            "log.dirs": folder / "data",
-            "offsets.topic.replication.factor": 1,
-            "offsets.topic.num.partitions": 1,
-            "broker.heartbeat.interval.ms": 500,
-            "ssl.keystore.type": "PEM",
-            "ssl.keystore.location": folder / "store.pem",
-            "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
-        }
-        self.properties = folder / "server.properties"
-        self.properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        storage = ["kafka.tools.StorageTool", "format", "--cluster-id=c2Vjb25kLWNsdXN0ZXIwMQ", "-c", self.properties]
-        subprocess.run([SERVICES, "kafka-tool", *storage], check=True, capture_output=True)
-        self.process = None
-
-    def answers(self):
-        assert self.process.poll() is None, (self.folder / "log").read_text()
-        asked = subprocess.run(["kcat", "-L", "-m1", "-b", self.plain.removeprefix("kafka://")], capture_output=True)
-        return b"broker 1 at" in asked.stdout
-
-    def start(self):
-        with (self.folder / "log").open("a") as log:
-            command = [SERVICES, "kafka-tool", "kafka.Kafka", self.properties]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
-        wait_until(self.answers, "the second broker")
-
-    def stop(self, how):
-        self.process.send_signal(how)
-        self.process.wait()
-
-
 @pytest.fixture(scope="module")
 def second(tmp_path_factory):
-    cluster = SecondCluster(tmp_path_factory.mktemp("second"))
-    try:
-        cluster.start()
+    with SecuredKafka(make_certificates(tmp_path_factory.mktemp("second"))) as cluster:
         yield cluster
-    finally:
-        cluster.stop(signal.SIGKILL)
 
 
 def test_it_copies_between_clusters_with_tls_and_sasl_on_one_side(
     ironwake, copy, kafka, name, varied, second, tmp_path
 ):
     settings = ["\ufeff# As Windows saves it", "", "security.protocol = SASL_SSL ", "sasl.mechanisms=PLAIN"]
-    settings += [f"ssl.ca.location={second.certificate}", "sasl.username=copier", f"sasl.password={PASSWORD}"]
+    settings += [f"ssl.ca.location={second.folder}/ca.pem", "sasl.username=copier", f"sasl.password={PASSWORD}"]
     (tmp_path / "second.properties").write_bytes("\r\n".join(settings).encode())
     topic = varied.rsplit("/", 1)[1]
-    there = f"{second.secure}/{topic}"
+    there = f"{second.login}/{topic}"
 
     refused = [
         (ironwake.start("copyq", varied, there, *options), message)
