@@ -1,0 +1,71 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ironwake-capture
+spec:
+  # A second capture would take over from the first, which would restart and take over again.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/component: capture}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/component: capture}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: capture
+          image: ironwake
+          args: [capture, /etc/ironwake/bank.yaml, "--listen=0.0.0.0:9464"]
+          env:
+            - {name: IRONWAKE_LOG_FORMAT, value: json}
+          ports:
+            - {name: http, containerPort: 9464}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 500m, memory: 256Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: pipeline, mountPath: /etc/ironwake, readOnly: true}
+            - {name: secrets, mountPath: /run/secrets/ironwake, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            - {name: logs, mountPath: /mnt/logs, readOnly: true}
+      volumes:
+        - {name: pipeline, configMap: {name: ironwake-pipeline}}
+        - {name: secrets, secret: {secretName: ironwake, defaultMode: 288}} # 0440
+        - {name: tmp, emptyDir: {}}
+        - {name: logs, persistentVolumeClaim: {claimName: mainframe-logs, readOnly: true}}
+---
+# Its name resolves to every pod, ready or not, which is what Prometheus needs.
+apiVersion: v1
+kind: Service
+metadata:
+  name: capture
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/component: capture}
+  ports:
+    - {name: http, port: 9464, targetPort: http}
