@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from harness import BINARY, ROOT, SANITIZER_REPORT
 from programs import output_of
 
