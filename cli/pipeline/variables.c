@@ -61,14 +61,16 @@ static bool expand_variable(struct expansion *in, GString *out, struct error *er
     return true;
 }
 
-/* Without the byte-order mark and the last line ends that an editor adds. */
+/* Without the byte-order mark and the last line end and blank lines that an editor adds. A space may be meant. */
 static char *read_text(const char *path, struct error *err)
 {
     g_auto(buffer) file = {0};
     if (!user_file_read("file", path, LARGEST_FILE, &file, err))
         return NULL;
-    while (file.length > 0 && (file.data[file.length - 1] == '\n' || file.data[file.length - 1] == '\r'))
-        file.length--;
+    for (size_t end = file.length; end > 0 && g_ascii_isspace(file.data[end - 1]); end--) {
+        if (file.data[end - 1] == '\n' || file.data[end - 1] == '\r')
+            file.length = end - 1;
+    }
     buffer_append(&file, "", 1);
     const char *text = (const char *)file.data;
     if (!g_utf8_validate_len(text, file.length - 1, NULL)) {

@@ -27,7 +27,7 @@ static void assert_expands(const char *text, const char *expected)
 
 Test(variables, a_file_gives_its_text_however_it_was_saved)
 {
-    static const char *const saved[] = {" a\n${B} ", " a\n${B} \n", " a\n${B} \r\n\r\n", "\uFEFF a\n${B} \r"};
+    static const char *const saved[] = {" a\n${B} ", " a\n${B} \n", " a\n${B} \r\n \r\n", "\uFEFF a\n${B} \r"};
     g_setenv("FOLDER", scratch_path("."), TRUE);
     for (size_t i = 0; i < G_N_ELEMENTS(saved); i++) {
         write_secret(saved[i], strlen(saved[i]));
