@@ -45,10 +45,12 @@ struct apply_settings {
     bool has_batch_jobs; /* the source has a DL/I batch feed */
     /* Once this is set, apply what the topic then holds, and return. NULL: follow the topic. */
     const atomic_bool *finish;
+    bool once; /* `finish` will soon be set: take every partition, and join no group */
     /* Once this is set, the engines stop as at a shutdown, and the rest of the process goes on. May be NULL. */
     const atomic_bool *stop;
     struct engine_progress *progress; /* one for each partition; may be NULL */
     int64_t patience;                 /* with an outage */
+    bool knows_target;                /* it has been reached before, so a failure to connect is an outage */
     bool stands_in; /* for the partition's engine, without replacing it, and only for as long as that is silent */
     bool is_load;   /* no engine runs, and the load checks the layouts of its own mappings */
 };

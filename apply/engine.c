@@ -38,10 +38,7 @@ static void show_progress(struct engine *engine)
 {
     struct engine_progress *progress = engine->progress;
     progress->applied = checkpoint_applied(session_checkpoint(engine->work)) - engine->applied_before;
-    int64_t committed = session_committed_offset(engine->work);
-    if (!progress->has_committed || committed != progress->committed)
-        queue_show_progress(engine->queue, engine->settings->topic, engine->owner.partition, committed);
-    progress->committed = committed;
+    progress->committed = session_committed_offset(engine->work);
     progress->has_committed = true;
     progress->backlog = queue_reader_backlog(engine->reader).end - progress->committed;
     progress->open_units = (int64_t)session_open_units(engine->work);
@@ -272,8 +269,7 @@ struct engine *engine_new(const struct apply_settings *settings, int partition, 
                               .writer = writer,
                               .outage.patience = settings->stands_in ? 0 : settings->patience,
                               .end = NO_END,
-                              .reached_target = progress->has_committed};
-    progress->has_caught_up = false;
+                              .reached_target = settings->knows_target};
     return engine;
 }
 
@@ -315,9 +311,8 @@ enum engine_step engine_run(const struct apply_settings *settings, int partition
     enum engine_step last = STEP_FAILED;
     progress->alive_at = g_get_monotonic_time();
     progress->phase = ENGINE_STARTING;
-    g_autoptr(queue) handle = queue_open(
-        settings->queue,
-        (struct queue_use){.writes = true, .patience = settings->patience, .group = settings->pipeline}, err);
+    g_autoptr(queue) handle =
+        queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
     if (handle != NULL && engine_ensure_topics(handle, settings, err)) {
         struct engine *engine = engine_new(settings, partition, handle, progress);
         last = step_until_over(engine, err);

@@ -60,9 +60,8 @@ static bool write_row(struct target *handle, const struct table *table, enum sta
 static bool report_takeover(struct state_owner *owner, struct error *err)
 {
     owner->replaced = true;
-    error_set(err, ERROR_FAILED, "another apply engine has taken over partition %d of pipeline \"%s\"",
-              owner->partition, owner->pipeline);
-    return error_set_hint(err, "Nothing is lost or doubled. Run one apply engine for each pipeline.");
+    return error_set(err, ERROR_FAILED, "another apply engine has taken over partition %d of pipeline \"%s\"",
+                     owner->partition, owner->pipeline);
 }
 
 struct stored_row {

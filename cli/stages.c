@@ -38,6 +38,7 @@ struct apply_settings stage_apply(const struct pipeline *loaded, const atomic_bo
                                    .limits = loaded->exception_limits,
                                    .has_batch_jobs = loaded->source.feed != NULL,
                                    .finish = finish,
+                                   .once = finish != NULL,
                                    .patience = finish != NULL ? PATIENCE_ONCE : WAIT_FOREVER};
 }
 

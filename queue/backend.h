@@ -6,6 +6,7 @@
 struct queue {
     const struct queue_ops *ops;
     int64_t patience;
+    bool hurried;
 };
 
 struct queue_writer {
@@ -32,7 +33,8 @@ struct queue_ops {
                          struct error *err);
     bool (*offsets)(struct queue *queue, const char *topic, int partition, struct offsets *held, struct error *err);
     bool (*trim)(struct queue *queue, const char *topic, int partition, int64_t offset, struct error *err);
-    void (*show_progress)(struct queue *queue, const char *topic, int partition, int64_t next_offset); /* or NULL */
+    /* Succeeds if someone else has just done it. */
+    bool (*widen_topic)(struct queue *queue, const char *topic, int partitions, struct error *err);
 
     /* A handle is stopped even if it failed to start. */
     bool (*writer_start)(struct queue_writer *writer, struct error *err);

@@ -121,6 +121,13 @@ static bool local_create_topic(struct queue *handle, const char *topic, int part
     return step(insert, SQLITE_DONE, err);
 }
 
+static bool local_widen_topic(struct queue *handle, const char *topic, int partitions, struct error *err)
+{
+    g_autoptr(sqlite3_stmt) update =
+        prepare(handle, "UPDATE topics SET partitions = max(partitions, ?2) WHERE name = ?1", topic, partitions, err);
+    return step(update, SQLITE_DONE, err);
+}
+
 #define RUNS_OF_PARTITION "FROM runs WHERE topic = ?1 AND partition_number = ?2"
 
 static bool local_offsets(struct queue *handle, const char *topic, int partition, struct offsets *held,
@@ -339,6 +346,7 @@ static const struct queue_ops local_ops = {
     .create_topic = local_create_topic,
     .offsets = local_offsets,
     .trim = local_trim,
+    .widen_topic = local_widen_topic,
     .writer_start = local_writer_start,
     .writer_stop = local_writer_stop,
     .write = local_write,

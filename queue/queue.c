@@ -61,27 +61,76 @@ bool queue_count_partitions(queue *handle, const char *topic, int *count, struct
     return true;
 }
 
+void queue_hurry(queue *handle)
+{
+    handle->patience = 0;
+    handle->hurried = true;
+}
+
+/* Brokers learn of a new topic or partition a moment after the controller has made it. */
+static bool await_partitions(queue *handle, const char *topic, int least, int *count, struct error *err)
+{
+    for (int64_t limit = g_get_monotonic_time() + 30 * SECOND; queue_count_partitions(handle, topic, count, err);
+         g_usleep(2 * MILLISECOND)) {
+        if (*count >= least)
+            return true;
+        if (g_get_monotonic_time() > limit)
+            return error_set(err, ERROR_FAILED, "the new partitions of topic \"%s\" have not appeared", topic);
+    }
+    return false;
+}
+
+static bool count_or_create(queue *handle, const char *topic, int partitions, enum retention retention, int *count,
+                            struct error *err)
+{
+    return queue_count_partitions(handle, topic, count, err) &&
+           (*count > 0 || (handle->ops->create_topic(handle, topic, partitions, retention, err) &&
+                           await_partitions(handle, topic, 1, count, err)));
+}
+
+bool queue_report_partitions(const char *topic, int count, int partitions, struct error *err)
+{
+    error_set(err, ERROR_CONFIG, "topic \"%s\" has %d partition(s), but the pipeline has %d", topic, count, partitions);
+    if (count > partitions)
+        return error_set_hint(err,
+                              "Set \"partitions: %d\". If the topic was widened with Kafka's own tools, also run "
+                              "\"ironwake repartition\", or a key's new changes could overtake its old ones.",
+                              count);
+    return error_set_hint(err,
+                          "A key's new changes could overtake its old ones. Raise the count with \"ironwake "
+                          "repartition\", or set \"partitions: %d\".",
+                          count);
+}
+
 bool queue_ensure_topic(queue *handle, const char *topic, int partitions, enum retention retention, struct error *err)
 {
     int count = 0;
-    if (!queue_count_partitions(handle, topic, &count, err))
-        return false;
-    if (count == 0 && !handle->ops->create_topic(handle, topic, partitions, retention, err))
-        return false;
-    /* Brokers learn of a new topic a moment after the controller has made it. */
-    for (int64_t limit = g_get_monotonic_time() + 30 * SECOND; count == 0; g_usleep(2 * MILLISECOND)) {
-        if (!queue_count_partitions(handle, topic, &count, err))
-            return false;
-        if (count == 0 && g_get_monotonic_time() > limit)
-            return error_set(err, ERROR_FAILED, "topic \"%s\" was created but has not appeared", topic);
-    }
-    if (count == partitions)
-        return true;
-    error_set(err, ERROR_CONFIG, "topic \"%s\" has %d partition(s), but the pipeline has %d", topic, count, partitions);
-    return error_set_hint(err,
-                          "The count cannot change, since a key's new changes could overtake its old ones. "
-                          "Set \"partitions: %d\", or give the pipeline a new name.",
-                          count);
+    return count_or_create(handle, topic, partitions, retention, &count, err) &&
+           (count == partitions || queue_report_partitions(topic, count, partitions, err));
+}
+
+bool queue_ensure_at_least(queue *handle, const char *topic, int partitions, enum retention retention,
+                           struct error *err)
+{
+    int count = 0;
+    return count_or_create(handle, topic, partitions, retention, &count, err) &&
+           (count >= partitions || queue_report_partitions(topic, count, partitions, err));
+}
+
+bool queue_check_partitions(queue *handle, const char *topic, int partitions, struct error *err)
+{
+    int count = 0;
+    return queue_count_partitions(handle, topic, &count, err) &&
+           (count == 0 || count == partitions || queue_report_partitions(topic, count, partitions, err));
+}
+
+bool queue_widen_topic(queue *handle, const char *topic, int partitions, struct error *err)
+{
+    int count = 0;
+    return queue_count_partitions(handle, topic, &count, err) &&
+           (count == 0 || count >= partitions ||
+            (handle->ops->widen_topic(handle, topic, partitions, err) &&
+             await_partitions(handle, topic, partitions, &count, err)));
 }
 
 bool queue_offsets(queue *handle, const char *topic, int partition, struct offsets *held, struct error *err)
@@ -98,12 +147,6 @@ bool queue_offsets(queue *handle, const char *topic, int partition, struct offse
 bool queue_trim(queue *handle, const char *topic, int partition, int64_t offset, struct error *err)
 {
     return handle->ops->trim(handle, topic, partition, offset, err);
-}
-
-void queue_show_progress(queue *handle, const char *topic, int partition, int64_t next_offset)
-{
-    if (handle->ops->show_progress != NULL)
-        handle->ops->show_progress(handle, topic, partition, next_offset);
 }
 
 queue_writer *queue_writer_open(queue *handle, const char *topic, int partitions, struct error *err)

@@ -22,7 +22,7 @@ bool queue_check(const struct queue_settings *settings, struct error *err);
 struct queue_use {
     bool writes;       /* if not, a local file that is missing is not created, and has no topics */
     int64_t patience;  /* how long to wait out an outage once connected, in microseconds */
-    const char *group; /* the consumer group for queue_show_progress; may be NULL */
+    const char *group; /* a consumer group whose offsets are to be read; may be NULL */
 };
 
 typedef struct queue queue;
@@ -30,12 +30,24 @@ queue *queue_open(const struct queue_settings *settings, struct queue_use use, s
 void queue_close(queue *handle); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(queue, queue_close)
 
+/* From now on, a count or offsets that the brokers do not give within a second are a failure. */
+void queue_hurry(queue *handle);
+
 /* `*count` is 0 if there is no such topic. */
 bool queue_count_partitions(queue *handle, const char *topic, int *count, struct error *err);
 
 enum retention { RETAIN_A_WEEK, RETAIN_FOREVER };
 /* Creates the topic if it is missing. Fails with ERROR_CONFIG if it has another number of partitions. */
 bool queue_ensure_topic(queue *handle, const char *topic, int partitions, enum retention retention, struct error *err);
+
+/* The same, but it may have more. */
+bool queue_ensure_at_least(queue *handle, const char *topic, int partitions, enum retention retention,
+                           struct error *err);
+/* As queue_ensure_topic, but one that is missing stays so. */
+bool queue_check_partitions(queue *handle, const char *topic, int partitions, struct error *err);
+bool queue_report_partitions(const char *topic, int count, int partitions, struct error *err); /* returns false */
+/* Adds partitions to a topic that exists and has fewer. */
+bool queue_widen_topic(queue *handle, const char *topic, int partitions, struct error *err);
 
 /* The offsets from `first` up to, but not with, `end`. */
 struct offsets {
@@ -45,9 +57,6 @@ bool queue_offsets(queue *handle, const char *topic, int partition, struct offse
 
 /* Removes the records before `offset`, or as many of them as can go alone. */
 bool queue_trim(queue *handle, const char *topic, int partition, int64_t offset, struct error *err);
-
-/* Tells Kafka's lag tools how far the group has got. Best effort, and never read back. */
-void queue_show_progress(queue *handle, const char *topic, int partition, int64_t next_offset);
 
 struct queue_record {
     struct bytes key, value; /* either may be absent */

@@ -1,6 +1,7 @@
 #include "apply/spill/control.h"
 
 #include "apply/engine.h"
+#include "apply/group/membership.h"
 #include "apply/lane.h"
 #include "apply/restart/restart.h"
 #include "apply/state.h"
@@ -146,7 +147,11 @@ static bool stand_in(const struct control *control, int partition, struct error 
     struct engine_progress progress = {0};
     settings.finish = &now;
     settings.stands_in = true;
-    return engine_run(&settings, partition, &progress, err) == STEP_DONE || err->kind == ERROR_OUTAGE;
+    if (engine_run(&settings, partition, &progress, err) != STEP_DONE)
+        return err->kind == ERROR_OUTAGE;
+    if (progress.has_committed)
+        membership_show_offset(&settings, control->queue, partition, progress.committed);
+    return true;
 }
 
 static bool await_partition(const struct control *control, struct target *database, int partition, struct error *err)

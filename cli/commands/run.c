@@ -23,6 +23,7 @@ static bool run_both(const struct pipeline *loaded, bool once, struct error *err
     struct capture_thread capture = {.settings = stage_capture(loaded, once)};
     struct apply_settings apply = stage_apply(loaded, &capture.ended);
     apply.patience = capture.settings.patience;
+    apply.once = once;
     GThread *thread = g_thread_new("capture", run_capture, &capture);
     bool applied = apply_run(&apply, err);
     /* A fault in the logs may be why the data does not fit, so capture is heard out and its error is the one given. */

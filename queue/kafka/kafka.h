@@ -9,6 +9,9 @@
 #define KAFKA_READ_AHEAD 256
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t, rd_kafka_topic_partition_list_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_queue_t, rd_kafka_queue_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_event_t, rd_kafka_event_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy)
 
 struct kafka_queue {
     struct queue base;
@@ -16,8 +19,7 @@ struct kafka_queue {
     char **settings;
     rd_kafka_t *consumer; /* also asks for metadata and creates topics */
     int broker_count;
-    rd_kafka_queue_t *commit_replies;
-    int commits_pending;
+    struct queue_group *group; /* the one opened on this queue, for its callback */
 
     GMutex lock;
     char trouble[512];     /* the last failure that any client's thread logged; under `lock` */

@@ -5,11 +5,14 @@
 #include "base/shutdown.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_t, rd_kafka_topic_destroy)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_queue_t, rd_kafka_queue_destroy)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_event_t, rd_kafka_event_destroy)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_ConfigResource_t, rd_kafka_ConfigResource_destroy)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_NewPartitions_t, rd_kafka_NewPartitions_destroy)
+
+static int request_ms(const struct queue *base)
+{
+    return base->hurried ? 1000 : KAFKA_REQUEST_MS;
+}
 
 static bool kafka_count_partitions(struct queue *base, const char *name, int *count, struct error *err)
 {
@@ -18,7 +21,7 @@ static bool kafka_count_partitions(struct queue *base, const char *name, int *co
     const struct rd_kafka_metadata *metadata = NULL;
     rd_kafka_resp_err_t code = topic == NULL
                                    ? rd_kafka_last_error()
-                                   : rd_kafka_metadata(kafka->consumer, 0, topic, &metadata, KAFKA_REQUEST_MS);
+                                   : rd_kafka_metadata(kafka->consumer, 0, topic, &metadata, request_ms(base));
     *count = 0;
     if (metadata != NULL) {
         code = metadata->topic_cnt == 1 ? metadata->topics[0].err : RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
@@ -62,6 +65,31 @@ static bool kafka_create_topic(struct queue *base, const char *name, int partiti
     return error_set_hint(err, "Have it created with %d partition(s) and cleanup.policy=delete.", partitions);
 }
 
+static bool kafka_widen_topic(struct queue *base, const char *name, int partitions, struct error *err)
+{
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    char reason[256];
+    g_autoptr(rd_kafka_NewPartitions_t) request =
+        rd_kafka_NewPartitions_new(name, (size_t)partitions, reason, sizeof reason);
+    if (request == NULL)
+        return error_set(err, ERROR_CONFIG, "cannot add partitions to topic \"%s\": %s", name, reason);
+    g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
+    rd_kafka_CreatePartitions(kafka->consumer, &request, 1, NULL, replies);
+    g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
+    rd_kafka_resp_err_t code = rd_kafka_event_error(reply);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return kafka_fail(kafka, code, err, "add partitions to topic \"%s\"", name);
+    size_t count = 0;
+    const rd_kafka_topic_result_t *result =
+        rd_kafka_CreatePartitions_result_topics(rd_kafka_event_CreatePartitions_result(reply), &count)[0];
+    code = rd_kafka_topic_result_error(result);
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_INVALID_PARTITIONS)
+        return true;
+    error_set(err, ERROR_FAILED, "could not add partitions to topic \"%s\": %s", name,
+              rd_kafka_topic_result_error_string(result));
+    return error_set_hint(err, "Have it raised to %d partitions, and run the command again.", partitions);
+}
+
 int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic)
 {
     g_autoptr(rd_kafka_ConfigResource_t) asked = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
@@ -99,7 +127,7 @@ static bool kafka_offsets(struct queue *base, const char *topic, int partition, 
     /* A new partition takes a moment to find its leader, which is no outage. */
     for (int tries = 0;; tries++) {
         rd_kafka_resp_err_t code = rd_kafka_query_watermark_offsets(kafka->consumer, topic, partition, &held->first,
-                                                                    &held->end, KAFKA_REQUEST_MS);
+                                                                    &held->end, request_ms(base));
         if (code == RD_KAFKA_RESP_ERR_NO_ERROR)
             return true;
         bool settling =
@@ -127,35 +155,11 @@ static bool kafka_trim(struct queue *base, const char *topic, int partition, int
     return code == RD_KAFKA_RESP_ERR_NO_ERROR || kafka_fail(kafka, code, err, "trim topic \"%s\"", topic);
 }
 
-static void collect_commits(struct kafka_queue *kafka, int timeout_ms)
-{
-    while (kafka->commits_pending > 0) {
-        g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(kafka->commit_replies, timeout_ms);
-        if (reply == NULL)
-            return;
-        kafka->commits_pending--;
-    }
-}
-
-static void kafka_show_progress(struct queue *base, const char *topic, int partition, int64_t next_offset)
-{
-    struct kafka_queue *kafka = (struct kafka_queue *)base;
-    g_autoptr(rd_kafka_topic_partition_list_t) offsets = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(offsets, topic, partition)->offset = next_offset;
-    collect_commits(kafka, 0);
-    if (rd_kafka_commit_queue(kafka->consumer, offsets, kafka->commit_replies, NULL, NULL) ==
-        RD_KAFKA_RESP_ERR_NO_ERROR)
-        kafka->commits_pending++;
-}
-
 static void kafka_close(struct queue *base)
 {
     struct kafka_queue *kafka = (struct kafka_queue *)base;
-    if (kafka->consumer != NULL) {
-        collect_commits(kafka, 3000);
-        rd_kafka_queue_destroy(kafka->commit_replies);
+    if (kafka->consumer != NULL)
         rd_kafka_destroy_flags(kafka->consumer, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
-    }
     g_mutex_clear(&kafka->lock);
     g_strfreev(kafka->settings);
     g_free(kafka->address);
@@ -170,7 +174,7 @@ static const struct queue_ops kafka_ops = {
     .create_topic = kafka_create_topic,
     .offsets = kafka_offsets,
     .trim = kafka_trim,
-    .show_progress = kafka_show_progress,
+    .widen_topic = kafka_widen_topic,
     .writer_start = kafka_writer_start,
     .writer_stop = kafka_writer_stop,
     .write = kafka_write,
@@ -210,6 +214,6 @@ struct queue *kafka_queue_open(const struct queue_settings *settings, struct que
     kafka->consumer = kafka_client_new(RD_KAFKA_CONSUMER, conf, err);
     if (kafka->consumer == NULL)
         return NULL;
-    kafka->commit_replies = rd_kafka_queue_new(kafka->consumer);
+
     return reach_brokers(kafka, err) ? g_steal_pointer(&handle) : NULL;
 }

@@ -162,6 +162,10 @@ class VsamBank(Bank):
         """One unit."""
         self.commit(*((None, each) for each in accounts))
 
+    def load(self, rows, *options, expect=0):
+        (self.folder / "copy.unload").write_bytes(b"".join(account(*row) for row in sorted(rows)))
+        return self("load", "accounts", "copy.unload", *options, expect=expect)
+
 
 class ImsBank(Bank):
     def __init__(self, ironwake, backend, **settings):

@@ -9,11 +9,6 @@ from harness import Database
 from unloads import hd_unload
 
 
-def load(bank, rows, *options, expect=0):
-    (bank.folder / "copy.unload").write_bytes(b"".join(account(*row) for row in sorted(rows)))
-    return bank("load", "accounts", "copy.unload", *options, expect=expect)
-
-
 def expire(bank):
     """As retention would: leaves the local queue with capture's last restart point and heartbeat."""
     Database(f"sqlite:{bank.folder}/queue.db").query("DELETE FROM runs WHERE rowid < (SELECT max(rowid) - 1 FROM runs)")
@@ -70,7 +65,7 @@ def test_a_copy_taken_while_updates_ran_converges(ironwake, backend, applied):
     source.work(8)
     if applied == "past the window":
         bank.run()
-    load(bank, rows, "--as-of", began, "--until", ended)
+    bank.load(rows, "--as-of", began, "--until", ended)
     for task in source.undo:
         source.end(task, commits=task == 1)
     bank.run()
@@ -88,7 +83,7 @@ def test_a_running_engine_goes_on_from_the_load(ironwake, backend):
     bank.insert((2, 2), (6, BLANK))
     engine = bank.start("run")
     engine.wait_until(lambda: bank.target.count("accounts") == 2, "the first rows")
-    load(bank, [(1, 1), (3, 3), (4, BLANK)], "--as-of", as_of)
+    bank.load([(1, 1), (3, 3), (4, BLANK)], "--as-of", as_of)
     bank.commit(((3, 3), (3, 4)))
     bank.write()
     engine.wait_until(lambda: bank.counts().get("updated") == 1, "a change to a loaded row")
@@ -109,7 +104,7 @@ def test_a_load_needs_the_queue_only_from_its_time_on(ironwake, local_backend, k
     late = bank.log.clock.iso()
     bank.insert((2, 2))
     bank.run()
-    message = load(bank, [(1, 7)], "--as-of", late if kept else early, expect=0 if kept else 2).stderr
+    message = bank.load([(1, 7)], "--as-of", late if kept else early, expect=0 if kept else 2).stderr
     assert kept or "no longer holds" in message
     bank.assert_accounts((1, 7 if kept else 1), (2, 2))
 
@@ -124,17 +119,17 @@ def test_only_a_copy_from_after_an_accepted_gap_mends_it(ironwake, local_backend
     bank.commit(((2, 2), (2, 3)))
     bank.run("--accept-gap")
     assert bank.status()["mappings"]["accounts"]["needs_load"]
-    assert "only from" in load(bank, [(1, 1)], "--as-of", before_gap, expect=2).stderr
-    load(bank, [(1, 1), (2, 3)], "--as-of", bank.log.clock.iso())
+    assert "only from" in bank.load([(1, 1)], "--as-of", before_gap, expect=2).stderr
+    bank.load([(1, 1), (2, 3)], "--as-of", bank.log.clock.iso())
     assert not bank.status()["mappings"]["accounts"]["needs_load"]
 
 
 def test_a_load_never_cascades_into_another_table(ironwake, backend):
     bank = VsamBank(ironwake, backend)
-    load(bank, [(1, 1)])
+    bank.load([(1, 1)])
     bank.target.query("CREATE TABLE notes (acct_id int REFERENCES accounts ON DELETE CASCADE)")
     bank.target.query("INSERT INTO notes VALUES (1)")
-    assert "foreign key" in load(bank, [(1, 2)], expect=2).stderr
+    assert "foreign key" in bank.load([(1, 2)], expect=2).stderr
     assert bank.target.count("notes") == 1
 
 
@@ -151,12 +146,12 @@ def test_a_load_takes_apply_past_what_retention_removed(ironwake, local_backend,
     bank("capture", "--once")
     expire(bank)
     assert "--as-of" in bank("apply", "--once", expect=4).stderr
-    assert "only from" in load(bank, [(1, 1)], "--as-of", too_early, expect=2).stderr
+    assert "only from" in bank.load([(1, 1)], "--as-of", too_early, expect=2).stderr
 
     bank.change(None, (8, 8), task=8)
     if cut_unit_ends == "before the copy":
         bank.region.commit(8)
-    load(bank, [(1, 1), (2, 2), (7, 7), (8, 8)], "--as-of", bank.log.clock.iso())
+    bank.load([(1, 1), (2, 2), (7, 7), (8, 8)], "--as-of", bank.log.clock.iso())
     bank.region.commit(8)
     bank.commit(((2, 2), (2, 3)))
     bank.run()
@@ -175,12 +170,12 @@ def test_a_replay_falls_back_to_source_order_and_diverts_what_the_table_rejects(
     bank.commit(((1, 1), (1, 3)), ((2, 2), (2, 1)), ((1, 3), (1, 2)))
     bank.insert((3, 5000), (4, 4))
     bank.run()
-    load(bank, [(1, 1), (2, 2)], "--as-of", as_of)
+    bank.load([(1, 1), (2, 2)], "--as-of", as_of)
     bank.assert_accounts((1, 2), (2, 1), (4, 4))
     assert bank.states() == ["open"]
 
     bank.settings["on_invalid"] = "stop"
-    assert "acct_id = 3" in load(bank, [(1, 1), (2, 2)], "--as-of", as_of, expect=3).stderr
+    assert "acct_id = 3" in bank.load([(1, 1), (2, 2)], "--as-of", as_of, expect=3).stderr
     bank.assert_accounts((1, 2), (2, 1), (4, 4))
 
 
@@ -195,11 +190,11 @@ def test_rolling_back_a_unit_in_doubt_mends_the_copy_and_undoes_nothing_later(ir
     bank.commit(((2, 2), (2, 3)))
     bank.run()
     if closed == "after it":
-        load(bank, [(1, 10), (2, 20)], "--as-of", as_of)
+        bank.load([(1, 10), (2, 20)], "--as-of", as_of)
     bank("uow rollback", bank("uow list", "--json").json()["id"])
     bank.run()
     if closed == "before the load":
-        load(bank, [(1, 10), (2, 20)], "--as-of", as_of)
+        bank.load([(1, 10), (2, 20)], "--as-of", as_of)
     bank.assert_accounts((1, 1), (2, 3))
 
 
@@ -211,10 +206,10 @@ def test_an_old_copy_gets_the_changes_that_were_discarded_since(ironwake, local_
     bank.insert((2, 2))
     bank("capture", "--once")
     bank("mapping discard", "accounts")
-    load(bank, [(1, 1), (2, 2)])
+    bank.load([(1, 1), (2, 2)])
     bank("mapping activate", "accounts")
     bank.run()
-    load(bank, [(1, 1)], "--as-of", as_of)
+    bank.load([(1, 1)], "--as-of", as_of)
     bank.assert_accounts((1, 1), (2, 2))
 
 
@@ -230,5 +225,5 @@ def test_a_replay_deletes_dependents_from_a_family_that_is_spilling(ironwake, lo
     unit.commit()
     bank.run()
     bank("mapping drain", "accounts")
-    bank("load", "accounts", hd_unload(bank, {(1, 0): [(1, 5)], (2, 0): [(1, 6)]}), "--as-of", as_of)
+    bank("load", "accounts", hd_unbank.load({(1, 0): [(1, 5)], (2, 0): [(1, 6)]}), "--as-of", as_of)
     bank.assert_charges((2, 1, 6))
