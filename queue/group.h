@@ -37,8 +37,7 @@ enum group_news queue_group_poll(queue_group *group, bool *assigned);
 
 /* Starts a commit of those that are news, unless one is under way or this member awaits its assignment. */
 void queue_group_show(queue_group *group, const int64_t *offsets);
-/* The last commit. Kafka refuses a non-member's while the group has members, so one waits until a member has shown
- * as much, or the last of them has expired. */
+/* The last commit, which it waits for. A non-member's gets through even while the group has members. */
 void queue_group_show_finally(queue_group *group, const int64_t *offsets);
 /* What the group shows now. False if the brokers do not tell. */
 bool queue_group_read(queue_group *group, int64_t *offsets);

@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/shutdown.h"
 #include "queue/kafka/group_members.h"
 
 #define REQUEST_MS 2000
-#define LEAVE_PATIENCE SECOND
+#define TRANSACTION_MS 10000
+#define LAST_REBALANCE_PATIENCE SECOND
 /* Offsets that stand still are shown again, in case someone has reset them. */
 #define REPEAT_INTERVAL (10 * SECOND)
 
@@ -82,23 +82,13 @@ static bool connect_client(queue_group *group, struct error *err)
     return true;
 }
 
-/* A member that cannot say goodbye in time, as in the middle of a rebalance, is left to expire. */
-static void leave(queue_group *group)
-{
-    g_autoptr(rd_kafka_queue_t) events = rd_kafka_queue_new(group->client);
-    rd_kafka_error_t *failure = rd_kafka_consumer_close_queue(group->client, events);
-    for (int64_t limit = g_get_monotonic_time() + LEAVE_PATIENCE;
-         failure == NULL && !rd_kafka_consumer_closed(group->client) && g_get_monotonic_time() < limit;)
-        rd_kafka_queue_poll_callback(events, 5);
-    rd_kafka_error_destroy(failure);
-}
-
 static void disconnect_client(queue_group *group)
 {
     if (group->client == NULL)
         return;
-    if (group->joined)
-        leave(group);
+    /* In the middle of a rebalance a goodbye would wait behind the request to join, so the member is left to expire. */
+    if (group->settled)
+        rd_kafka_consumer_close(group->client);
     g_clear_pointer(&group->replies, rd_kafka_queue_destroy);
     rd_kafka_destroy_flags(g_steal_pointer(&group->client), RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
     group->joined = group->settled = group->committing = false;
@@ -178,9 +168,8 @@ static void give_way_to_strangers(queue_group *group)
         log_error(&err);
 }
 
-enum group_news queue_group_poll(queue_group *group, bool *assigned)
+static void serve_client(queue_group *group)
 {
-    group->news = GROUP_NO_NEWS;
     for (rd_kafka_message_t *failure; group->joined && (failure = rd_kafka_consumer_poll(group->client, 0)) != NULL;
          rd_kafka_message_destroy(failure)) {
         if (failure->err != group->reported)
@@ -188,6 +177,12 @@ enum group_news queue_group_poll(queue_group *group, bool *assigned)
                         group->name, rd_kafka_message_errstr(failure));
         group->reported = failure->err;
     }
+}
+
+enum group_news queue_group_poll(queue_group *group, bool *assigned)
+{
+    group->news = GROUP_NO_NEWS;
+    serve_client(group);
     if (group->news == GROUP_ASSIGNED)
         give_way_to_strangers(group);
     if (group->news == GROUP_ASSIGNED)
@@ -201,14 +196,20 @@ static bool may_commit(const queue_group *group)
     return group->client != NULL && group->joined == group->settled;
 }
 
-static void start_commit(queue_group *group, const int64_t *offsets)
+static rd_kafka_topic_partition_list_t *list_offsets(const queue_group *group, const int64_t *offsets)
 {
-    g_autoptr(rd_kafka_topic_partition_list_t) list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
     for (int i = 0; i < group->request.partitions; i++) {
-        group->shown[i] = offsets[i];
         if (offsets[i] != NO_OFFSET)
             rd_kafka_topic_partition_list_add(list, group->request.topic, i)->offset = offsets[i];
     }
+    return list;
+}
+
+static void start_commit(queue_group *group, const int64_t *offsets)
+{
+    g_autoptr(rd_kafka_topic_partition_list_t) list = list_offsets(group, offsets);
+    memcpy(group->shown, offsets, group->request.partitions * sizeof *offsets);
     group->shown_at = g_get_monotonic_time();
     group->committing = list->cnt > 0 && rd_kafka_commit_queue(group->client, list, group->replies, NULL, NULL) ==
                                              RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -247,15 +248,42 @@ bool queue_group_read(queue_group *group, int64_t *offsets)
     return true;
 }
 
-static bool shows_less(queue_group *group, const int64_t *offsets)
+static rd_kafka_error_t *send_in_transaction(rd_kafka_t *producer, const char *name,
+                                             const rd_kafka_topic_partition_list_t *offsets)
 {
-    g_autofree int64_t *shown = g_new0(int64_t, group->request.partitions);
-    bool known = queue_group_read(group, shown);
-    for (int i = 0; known && i < group->request.partitions; i++) {
-        if (shown[i] < offsets[i])
-            return true;
-    }
-    return false;
+    rd_kafka_consumer_group_metadata_t *outsider = rd_kafka_consumer_group_metadata_new(name);
+    rd_kafka_error_t *failure = rd_kafka_init_transactions(producer, TRANSACTION_MS);
+    if (failure == NULL)
+        failure = rd_kafka_begin_transaction(producer);
+    if (failure == NULL)
+        failure = rd_kafka_send_offsets_to_transaction(producer, offsets, outsider, TRANSACTION_MS);
+    if (failure == NULL)
+        failure = rd_kafka_commit_transaction(producer, TRANSACTION_MS);
+    rd_kafka_consumer_group_metadata_destroy(outsider);
+    return failure;
+}
+
+/* A transaction is the one way in which Kafka takes a non-member's offsets while the group has members. */
+static void commit_as_outsider(queue_group *group, const int64_t *offsets)
+{
+    g_autoptr(rd_kafka_topic_partition_list_t) list = list_offsets(group, offsets);
+    g_autofree char *id = g_strconcat(group->name, ".offsets", NULL);
+    struct error err;
+    rd_kafka_conf_t *conf = kafka_client_settings(group->kafka, RD_KAFKA_PRODUCER, NULL, 0, &err);
+    if (conf == NULL)
+        return;
+    rd_kafka_conf_set(conf, "transactional.id", id, NULL, 0);
+    rd_kafka_conf_set(conf, "transaction.timeout.ms", G_STRINGIFY(TRANSACTION_MS), NULL, 0);
+    rd_kafka_conf_set(conf, "socket.timeout.ms", G_STRINGIFY(TRANSACTION_MS), NULL, 0);
+    rd_kafka_t *producer = kafka_client_new(RD_KAFKA_PRODUCER, conf, &err);
+    if (producer == NULL)
+        return;
+    rd_kafka_error_t *failure = send_in_transaction(producer, group->name, list);
+    if (failure != NULL)
+        log_warning("consumer group \"%s\" shows old offsets until a replica commits its own: %s", group->name,
+                    rd_kafka_error_string(failure));
+    rd_kafka_error_destroy(failure);
+    rd_kafka_destroy(producer);
 }
 
 static bool is_refused_for_members(queue_group *group, const int64_t *offsets)
@@ -268,13 +296,11 @@ static bool is_refused_for_members(queue_group *group, const int64_t *offsets)
 
 void queue_group_show_finally(queue_group *group, const int64_t *offsets)
 {
+    serve_client(group);
+    for (int64_t limit = g_get_monotonic_time() + LAST_REBALANCE_PATIENCE;
+         group->joined && !group->settled && g_get_monotonic_time() < limit; serve_client(group))
+        g_usleep(10 * MILLISECOND);
     await_commit(group, REQUEST_MS);
-    if (group->committing || !may_commit(group))
-        return;
-    /* One that died while it joined expires a session after the rebalance, which has waited a session for another. */
-    int64_t limit = g_get_monotonic_time() +
-                    2 * kafka_number_setting(group->client, "session.timeout.ms") * MILLISECOND + 2 * SECOND;
-    while (is_refused_for_members(group, offsets) && !group->joined && shows_less(group, offsets) &&
-           g_get_monotonic_time() < limit && shutdown_sleep(100 * MILLISECOND)) {
-    }
+    if (!group->committing && may_commit(group) && is_refused_for_members(group, offsets) && !group->joined)
+        commit_as_outsider(group, offsets);
 }
