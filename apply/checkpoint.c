@@ -18,6 +18,8 @@ static const struct {
     {"until", offsetof(struct tally, window.until)},
     {"loaded_at", offsetof(struct tally, loaded_at)},
     {"loaded_offset", offsetof(struct tally, loaded_offset)},
+    {"spellings", offsetof(struct tally, spellings.words[0])},
+    {"more_spellings", offsetof(struct tally, spellings.words[1])},
     {"state", offsetof(struct tally, spill.state)},
     {"needs_basis", offsetof(struct tally, spill.needs_basis)},
     {"reloaded", offsetof(struct tally, spill.reloaded)},
@@ -216,8 +218,9 @@ static void set_unless_zero(json_t *object, const char *name, int64_t value)
 
 static json_t *tally_to_json(const struct tally *tally)
 {
-    json_t *saved = json_pack("{ss* so* ss*}", "needs_load", tally->needs_load, "layouts", layout_record_to_json(&tally->layouts), "load_id",
-                              *tally->load_id != '\0' ? tally->load_id : NULL);
+    json_t *saved =
+        json_pack("{ss* so* ss*}", "needs_load", tally->needs_load, "layouts", layout_record_to_json(&tally->layouts),
+                  "load_id", *tally->load_id != '\0' ? tally->load_id : NULL);
     for (int count = 0; count < COUNT_KINDS; count++)
         set_unless_zero(saved, count_names[count], tally->counts[count]);
     for (size_t i = 0; i < G_N_ELEMENTS(tally_numbers); i++)

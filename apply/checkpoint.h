@@ -4,7 +4,7 @@
 #include "apply/load/window.h"
 #include "apply/spill/spill.h"
 #include "queue/stream.h"
-#include "schema/mapping.h"
+#include "schema/spelling.h"
 
 #define LOAD_ID_LENGTH 63
 
@@ -44,6 +44,7 @@ struct tally {
     int64_t loaded_at;
     int64_t loaded_offset; /* if its copy had no time: the commits before this offset are older than it */
     char load_id[LOAD_ID_LENGTH + 1];
+    struct spellings spellings; /* of the keys that it, and the changes since, gave rows */
 };
 
 typedef struct checkpoint {

@@ -28,8 +28,9 @@ struct mapping {
     enum invalid_policy on_invalid;
     enum conflict_policy on_conflict;
     bool compare_before;
-    bool is_blocked; /* its unloads have record format VB */
-    uint64_t digest; /* changes with anything that shapes its rows */
+    bool distinct_keys; /* the user vouches that no two of its source keys decode alike */
+    bool is_blocked;    /* its unloads have record format VB */
+    uint64_t digest;    /* changes with anything that shapes its rows */
 
     struct column *columns; /* in table order */
     size_t column_count;

@@ -19,6 +19,7 @@ static void draft_start(struct draft *draft, const struct mapping_spec *spec)
     mapping->on_invalid = spec->on_invalid;
     mapping->on_conflict = spec->on_conflict;
     mapping->compare_before = spec->compare_before;
+    mapping->distinct_keys = spec->distinct_keys;
     mapping->is_blocked = spec->is_blocked;
     mapping->versions = g_memdup2(&mapping, sizeof(struct mapping *));
     mapping->version_count = 1;

@@ -35,7 +35,7 @@ struct mapping_spec {
     uint64_t digest; /* of the settings as they were written */
     enum invalid_policy on_invalid;
     enum conflict_policy on_conflict;
-    bool compare_before;
+    bool compare_before, distinct_keys;
 
     const char *dataset; /* VSAM */
     enum address_kind address;

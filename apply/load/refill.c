@@ -206,6 +206,7 @@ static bool start_over(refill *cutover, struct share *share, struct error *err)
             tally->spill.keeps_discarded = request->as_of != 0;
         tally->pressure = 0;
         tally->window = (struct window){0};
+        tally->spellings = (struct spellings){0};
         share->before[i] = *tally;
         ledger_sweep(work->ledger, request->mappings[i], (struct bytes){0}, false);
     }
@@ -262,8 +263,23 @@ refill *refill_begin(const struct refill_request *request, bool *done, struct er
     }
     if (!sessions_shape_for_load(sessions, request, err))
         return NULL;
-    cutover->records = bulk_new(request, first->lanes, cutover->target, (struct bulk_hooks){cutover, take_leftover}, err);
+    cutover->records =
+        bulk_new(request, first->lanes, cutover->target, (struct bulk_hooks){cutover, take_leftover}, err);
     return cutover->records != NULL ? g_steal_pointer(&cutover) : NULL;
+}
+
+/* Every partition learns of it, since a key that decodes alike may belong to any. */
+static void note_spelling(const refill *cutover, const struct change *record)
+{
+    for (size_t i = 0; i < cutover->request.mapping_count; i++) {
+        size_t index = cutover->request.mappings[i];
+        const struct mapping *mapping = cutover->shares[0].work->lanes[index].mapping;
+        if (!bytes_equal(record->source, bytes_of_text(mapping->source)))
+            continue;
+        struct spellings spelling = spelling_of(mapping, record->key, record->key_start);
+        for (int partition = 0; partition < cutover->request.settings->partitions; partition++)
+            spellings_add(&cutover->shares[partition].work->point.tallies[index].spellings, spelling);
+    }
 }
 
 bool refill_add(refill *cutover, const struct change *record, const struct position *position, struct error *err)
@@ -271,6 +287,7 @@ bool refill_add(refill *cutover, const struct change *record, const struct posit
     struct message message = {
         .kind = MESSAGE_CHANGE, .sequence = position->record, .position = *position, .change = *record};
     message.change.ordinal = position->record;
+    note_spelling(cutover, record);
     return bulk_add(cutover->records, &message, err);
 }
 

@@ -8,14 +8,20 @@
 #include "base/log.h"
 #include "base/shutdown.h"
 
-static enum refusal add_rows(session *work, size_t mapping, const struct effect *effect, bool singly, struct error *err)
+bool session_is_lenient(const session *work, size_t mapping)
 {
-    struct tally *tally = &work->point.tallies[mapping];
+    const struct tally *tally = &work->point.tallies[mapping];
     /* A table that is known to be incomplete, or was out of our hands, has conflicts as a matter of course. */
     bool lenient = work->lanes[mapping].mapping->on_conflict == ON_CONFLICT_UPSERT || tally->needs_load != NULL ||
                    tally->spill.state == STATE_CATCHING_UP;
     /* In a load, a conflict means that two records have one row, and to upsert would lose one. */
-    lenient &= !work->loading;
+    return lenient && !work->loading;
+}
+
+static enum refusal add_rows(session *work, size_t mapping, const struct effect *effect, bool singly, struct error *err)
+{
+    struct tally *tally = &work->point.tallies[mapping];
+    bool lenient = session_is_lenient(work, mapping);
     if (singly && !session_clear_the_way(work, err))
         return REFUSAL_FAILURE;
     for (size_t i = 0; i < effect->row_count; i++) {
@@ -53,7 +59,8 @@ enum refusal deliver_rows(session *work, size_t mapping, const struct lane_input
     if (refusal == REFUSAL_NONE)
         work->point.tallies[mapping].counts[COUNT_MENDED] += effect.mended;
     *counts_as = effect.counts_as;
-    return refusal;
+    return refusal != REFUSAL_NONE || twins_check_change(work, mapping, input, &effect, err) ? refusal
+                                                                                             : REFUSAL_FAILURE;
 }
 
 static bool add_place(const session *work, size_t mapping, const struct message *message, struct error *err)
@@ -95,8 +102,11 @@ static enum refusal supersede(session *work, size_t mapping, const struct messag
                               enum count *counts_as, struct error *err)
 {
     struct entry *entry = ledger_find(work->ledger, mapping, &message->change);
-    struct lane_input input = {
-        .message = message, .partition = work->owner->partition, .place = work->place, .unsure = unsure, .undoes = work->undoing};
+    struct lane_input input = {.message = message,
+                               .partition = work->owner->partition,
+                               .place = work->place,
+                               .unsure = unsure,
+                               .undoes = work->undoing};
     if (entry != NULL) {
         input.unsure = input.after_exception = true;
         input.stale_key = buffer_bytes(&entry->stale_key);
@@ -195,13 +205,15 @@ static bool sweep(session *work, const struct stop *stop, const struct ended_cha
 {
     struct effect effect;
     struct lane_input input = {.message = &ended->message, .partition = work->owner->partition, .place = work->place};
-    if (!ensure_table(work, stop->mapping, err) || !session_reach_layout(work, stop->mapping, ended->message.position.time, goes_singly(work), err))
+    if (!ensure_table(work, stop->mapping, err) ||
+        !session_reach_layout(work, stop->mapping, ended->message.position.time, goes_singly(work), err))
         return false;
     ledger_sweep(work->ledger, stop->mapping, ended->message.change.key, false);
     /* No row can lie under a key that is not valid. Whether that stops the engine is for the parent's own mapping. */
     if (!lane_translate_sweep(&work->lanes[stop->mapping], stop->level, &input, &effect, err))
         return true;
-    return add_rows(work, stop->mapping, &effect, goes_singly(work), err) == REFUSAL_NONE ||
+    return (twins_check_sweep(work, stop->mapping, &ended->message, err) &&
+            add_rows(work, stop->mapping, &effect, goes_singly(work), err) == REFUSAL_NONE) ||
            add_place(work, stop->mapping, &ended->message, err);
 }
 

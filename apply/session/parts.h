@@ -36,7 +36,7 @@ struct session {
     struct stretch suspects;        /* set by a failure to write */
     struct place place;             /* of the message or change in hand */
     bool loading;                   /* the change is a record of an unload, for a table that was emptied */
-    bool undoing; /* it puts back what a rolled-back change replaced */
+    bool undoing;                   /* it puts back what a rolled-back change replaced */
     int64_t submitted_offset, submitted_at;
     bool part_written;            /* the open transaction has rows of the unit in hand, or of one that has just ended */
     struct bytes message;         /* in hand */
@@ -121,6 +121,14 @@ bool deliver_committed(session *work, size_t mapping, const struct ended_change 
 /* Adds a change's rows to the batch, or if `singly`, writes them now. */
 enum refusal deliver_rows(session *work, size_t mapping, const struct lane_input *input, bool singly,
                           enum count *counts_as, struct error *err);
+
+/* Whether the table's rows are made what the changes say, conflict or not. */
+bool session_is_lenient(const session *work, size_t mapping);
+
+/* These fail with ERROR_DATA if the rows may be those of another record, whose key decodes alike. */
+bool twins_check_change(session *work, size_t mapping, const struct lane_input *input, const struct effect *effect,
+                        struct error *err);
+bool twins_check_sweep(const session *work, size_t mapping, const struct message *message, struct error *err);
 
 /* `err` says why the change was refused. On failure it also says which limit was reached. */
 bool divert_change(session *work, size_t mapping, const struct ended_change *ended, enum refusal refusal,

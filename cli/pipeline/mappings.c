@@ -284,6 +284,7 @@ static bool read_mapping(struct reading *in, const struct node *mapping, struct 
         strcmp(inherited(in, mapping, "on_invalid")->text, "exception") == 0 ? ON_INVALID_EXCEPTION : ON_INVALID_STOP;
     spec->on_conflict = conflict_policy_named(inherited(in, mapping, "on_conflict")->text);
     spec->compare_before = strcmp(inherited(in, mapping, "compare_before")->text, "true") == 0;
+    spec->distinct_keys = strcmp(inherited(in, mapping, "distinct_keys")->text, "true") == 0;
     if (!check_name(mapping, err) || !read_layout(in, mapping, spec, err) || !read_rules(in, mapping, spec, err))
         return false;
     return (in->loaded->source.type == SOURCE_IMS ? read_ims(in, mapping, mapping, spec, err)
