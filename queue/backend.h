@@ -7,6 +7,7 @@ struct queue {
     const struct queue_ops *ops;
     int64_t patience;
     bool hurried;
+    bool skips_headers;
 };
 
 struct queue_writer {

@@ -38,7 +38,8 @@ bool check_outside_batch_jobs(const struct apply_settings *settings, int64_t tim
 {
     if (!settings->has_batch_jobs)
         return true;
-    g_autoptr(queue) handle = queue_open(settings->queue, (struct queue_use){.patience = settings->patience}, err);
+    g_autoptr(queue) handle =
+        queue_open(settings->queue, (struct queue_use){.patience = settings->patience, .skips_headers = true}, err);
     int partitions = 0;
     bool outside = handle != NULL && queue_count_partitions(handle, settings->topic, &partitions, err);
     for (int i = 0; outside && i < partitions; i++)

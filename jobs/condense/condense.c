@@ -106,7 +106,8 @@ static bool write_files(job *current, void *context, struct error *err)
 {
     const struct condense_request *request = context;
     const struct apply_settings *settings = request->settings;
-    g_autoptr(queue) handle = queue_open(settings->queue, (struct queue_use){.patience = settings->patience}, err);
+    g_autoptr(queue) handle =
+        queue_open(settings->queue, (struct queue_use){.patience = settings->patience, .skips_headers = true}, err);
     int lock = handle != NULL && check_topic(settings, handle, err) ? lock_folder(request->folder, err) : -1;
     if (lock < 0)
         return false;

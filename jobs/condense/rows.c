@@ -2,6 +2,7 @@
 
 #include "apply/lane.h"
 #include "apply/session/routes.h"
+#include "schema/avro_value.h"
 #include "schema/row_writer.h"
 
 /* One mapping's way into its file. */
@@ -9,8 +10,6 @@ struct track {
     struct lane lane;
     const struct mapping *version; /* whose columns the file has */
     cut_file *file;
-    size_t *cells; /* for each of the version's columns, its place in a row */
-    struct value *in_cells, *values;
     int64_t invalid;
 };
 
@@ -46,12 +45,8 @@ void row_maker_free(row_maker *rows)
 {
     if (rows == NULL)
         return;
-    for (size_t i = 0; i < rows->mapping_count; i++) {
+    for (size_t i = 0; i < rows->mapping_count; i++)
         lane_clear(&rows->tracks[i].lane);
-        g_free(rows->tracks[i].cells);
-        g_free(rows->tracks[i].in_cells);
-        g_free(rows->tracks[i].values);
-    }
     g_free(rows->tracks);
     g_hash_table_unref(rows->routes);
     buffer_free(&rows->fields);
@@ -78,19 +73,17 @@ static json_t *record_schema(const char *name, const struct column *columns, siz
     return schema;
 }
 
+/* A history table's own columns say what the record's other fields do. */
+static size_t first_column(const struct track *track)
+{
+    return track->version->identity == IDENTITY_NONE ? HISTORY_COLUMNS : 0;
+}
+
 static bool open_file(const row_maker *rows, struct track *track, struct error *err)
 {
-    const struct table *table = table_of(track);
     const struct mapping *version = track->version = track->lane.mapping;
-    g_autofree struct column *columns = g_new(struct column, version->column_count);
-    track->cells = g_renew(size_t, track->cells, version->column_count);
-    track->values = g_renew(struct value, track->values, version->column_count);
-    track->in_cells = g_renew(struct value, track->in_cells, table->column_count);
-    for (size_t i = 0; i < version->column_count; i++) {
-        track->cells[i] = version->identity == IDENTITY_NONE ? HISTORY_COLUMNS + i : table->declared[i];
-        columns[i] = table->columns[track->cells[i]];
-    }
-    g_autoptr(json_t) schema = record_schema(version->name, columns, version->column_count);
+    g_autoptr(json_t) schema =
+        record_schema(version->name, table_of(track)->columns + first_column(track), version->column_count);
     track->file = cut_add_file(rows->out, version->name, version->version + 1, schema, err);
     return track->file != NULL;
 }
@@ -101,23 +94,22 @@ static bool ensure_file(const row_maker *rows, struct track *track, struct error
 }
 
 /* A delete has only its key's cells. */
-static void read_cells(struct track *track, struct bytes cells)
+static void put_row(const struct track *track, struct bytes cells, struct buffer *out)
 {
     const struct table *table = table_of(track);
-    size_t at = 0;
-    for (size_t i = 0; i < table->column_count; i++) {
-        if (at == cells.length) {
-            track->in_cells[i].is_null = true;
-            continue;
+    const uint8_t *cell = cells.data + cells_size(cells.data, first_column(track)), *end = cells.data + cells.length;
+    for (size_t i = first_column(track); i < table->column_count; i++) {
+        bool is_null = cell == end || read_be32(cell) == NULL_CELL;
+        avro_put_long(out, !is_null);
+        if (!is_null) {
+            struct value value = cell_value(cell, &table->columns[i]);
+            avro_put_value(out, &table->columns[i], &value);
         }
-        track->in_cells[i] = cell_value(cells.data + at, &table->columns[i]);
-        at += cell_size(cells.data + at);
+        cell += cell < end ? cell_size(cell) : 0;
     }
-    for (size_t i = 0; i < track->version->column_count; i++)
-        track->values[i] = track->in_cells[track->cells[i]];
 }
 
-static struct bytes operation_of(const struct track *track, enum row_action action)
+static struct bytes operation_of(const struct track *track, const struct row_change *row)
 {
     static const char *const names[] = {[ROW_INSERT] = "insert",
                                         [ROW_UPDATE] = "update",
@@ -125,8 +117,11 @@ static struct bytes operation_of(const struct track *track, enum row_action acti
                                         [ROW_UPSERT] = "upsert",
                                         [ROW_DELETE_IF_PRESENT] = "delete",
                                         [ROW_DELETE_UNDER] = "delete-parent"};
-    return track->version->identity == IDENTITY_NONE ? track->in_cells[HISTORY_OPERATION].bytes
-                                                     : bytes_of_text(names[action]);
+    if (track->version->identity != IDENTITY_NONE)
+        return bytes_of_text(names[row->action]);
+    return cell_value(row->cells.data + cells_size(row->cells.data, HISTORY_OPERATION),
+                      &table_of(track)->columns[HISTORY_OPERATION])
+        .bytes;
 }
 
 struct item_in_hand {
@@ -135,9 +130,9 @@ struct item_in_hand {
     struct lane_input input;
 };
 
-/* With a `fault` there is no row. */
-static bool put_fields(row_maker *rows, struct track *track, const struct item_in_hand *item, struct bytes operation,
-                       struct bytes fault, struct error *err)
+/* There is either a row or a fault. */
+static bool put_fields(row_maker *rows, struct track *track, const struct item_in_hand *item,
+                       const struct row_change *row, struct bytes fault, struct error *err)
 {
     const struct message *message = item->shown->message;
     struct buffer *out = &rows->fields;
@@ -147,13 +142,13 @@ static bool put_fields(row_maker *rows, struct track *track, const struct item_i
     avro_put_long(out, item->entry->ordinal);
     avro_put_long(out, item->shown->commit_time);
     avro_put_long(out, message->position.time);
-    avro_put_bytes(out, operation);
+    avro_put_bytes(out, row != NULL ? operation_of(track, row) : bytes_of_text("invalid"));
     avro_put_bytes(out, message->change.key);
     avro_put_long(out, (int64_t)mapping_at(track->version, message->position.time)->version + 1);
     avro_put_optional(out, fault);
-    avro_put_long(out, fault.data == NULL);
-    if (fault.data == NULL)
-        avro_row_encode(track->version->columns, track->version->column_count, track->values, out);
+    avro_put_long(out, row != NULL);
+    if (row != NULL)
+        put_row(track, row->cells, out);
     rows->records++;
     return cut_put(track->file, item->entry, buffer_bytes(out), err);
 }
@@ -164,8 +159,8 @@ static bool put_effect(row_maker *rows, struct track *track, const struct item_i
     if (effect->row_count > 0 && !ensure_file(rows, track, err))
         return false;
     for (size_t i = 0; i < effect->row_count; i++) {
-        read_cells(track, effect->rows[i].cells);
-        if (!put_fields(rows, track, item, operation_of(track, effect->rows[i].action), (struct bytes){0}, err))
+
+        if (!put_fields(rows, track, item, &effect->rows[i], (struct bytes){0}, err))
             return false;
     }
     return true;
@@ -182,8 +177,7 @@ static bool put_own(row_maker *rows, struct track *track, const struct item_in_h
         return false;
     g_autofree char *fault = g_utf8_make_valid(err->cause, -1);
     track->invalid++;
-    return ensure_file(rows, track, err) &&
-           put_fields(rows, track, item, bytes_of_text("invalid"), bytes_of_text(fault), err);
+    return ensure_file(rows, track, err) && put_fields(rows, track, item, NULL, bytes_of_text(fault), err);
 }
 
 static const struct route *route_of(row_maker *rows, struct bytes source)

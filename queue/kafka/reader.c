@@ -117,7 +117,8 @@ static struct bytes take_headers(struct kafka_reader *reader, const rd_kafka_mes
 {
     rd_kafka_headers_t *headers = NULL;
     reader->headers.length = 0;
-    if (rd_kafka_message_headers(message, &headers) == RD_KAFKA_RESP_ERR_NO_ERROR) {
+    if (!reader->base.queue->skips_headers &&
+        rd_kafka_message_headers(message, &headers) == RD_KAFKA_RESP_ERR_NO_ERROR) {
         const char *name = NULL;
         const void *value = NULL;
         size_t size = 0;

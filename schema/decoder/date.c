@@ -68,7 +68,7 @@ static bool count_days(const int parts[PART_COUNT], int64_t *days)
     GDateMonth month = julian ? G_DATE_JANUARY : (GDateMonth)parts[MONTH];
     GDateDay day = julian ? 1 : (GDateDay)parts[DAY];
     if (!g_date_valid_dmy(day, month, year) || parts[DAY_OF_YEAR] == 0 ||
-        parts[DAY_OF_YEAR] > 365 + g_date_is_leap_year(year))
+        (julian && parts[DAY_OF_YEAR] > 365 + g_date_is_leap_year(year)))
         return false;
     GDate date;
     g_date_clear(&date, 1);
@@ -113,6 +113,17 @@ static bool read_text_date(const struct field_reader *reader, struct bytes raw, 
     return reader->read_stored(reader, raw, &scratch, &text) && parse_date(reader, text.bytes, value);
 }
 
+/* The commonest format needs no digits to be written out. */
+static bool split_plain_date(int digits, struct value *value)
+{
+    int parts[PART_COUNT] = {
+        [YEAR] = digits / 10000, [MONTH] = digits / 100 % 100, [DAY] = digits % 100, [DAY_OF_YEAR] = -1};
+    int64_t days = 0;
+    bool valid = count_days(parts, &days);
+    *value = (struct value){.number = days};
+    return valid;
+}
+
 static bool read_numeric_date(const struct field_reader *reader, struct bytes raw, struct field_input *input,
                               struct value *value)
 {
@@ -124,6 +135,8 @@ static bool read_numeric_date(const struct field_reader *reader, struct bytes ra
     uint8_t text[LAYOUT_MAX_DIGITS];
     if (stored.number < 0)
         return false;
+    if (stored.number > 0 && stored.number <= 99999999 && strcmp(reader->pattern, "%Y%m%d") == 0)
+        return split_plain_date((int)stored.number, value);
     size_t at = reader->date_width;
     for (; at > 0 && stored.number > UINT64_MAX; stored.number /= 10)
         text[--at] = (uint8_t)('0' + stored.number % 10);
