@@ -203,31 +203,56 @@ static bool rebuild(const struct apply_settings *settings, struct source_files *
     return true;
 }
 
-bool restart_from_files(const struct apply_settings *settings, const char *folder, struct error *err)
+static bool open_shares(struct source_files *shares, const char *folder, const json_t *head, const json_t *cuts,
+                        struct error *err)
 {
-    g_autoptr(json_t) head = index_read_head(folder, err);
-    g_autoptr(json_t) cuts = head != NULL ? index_read_last_cuts(folder, head, err) : NULL;
-    if (cuts == NULL)
-        return false;
-    if (json_array_size(cuts) != (size_t)settings->partitions) {
-        error_set(err, ERROR_CONFIG, "the files in \"%s\" are of %zu partition(s), but the pipeline has %d", folder,
-                  json_array_size(cuts), settings->partitions);
-        return error_set_hint(err, "Add --set partitions=%zu.", json_array_size(cuts));
-    }
-    g_autofree struct source_files *shares = g_new0(struct source_files, settings->partitions);
-    bool sound = true;
-    for (int i = 0; sound && i < settings->partitions; i++) {
-        const json_t *last = json_array_get(cuts, (size_t)i);
+    for (size_t i = 0; i < json_array_size(cuts); i++) {
+        const json_t *last = json_array_get(cuts, i);
+        unit_store_close(shares[i].units);
         shares[i] = (struct source_files){.folder = folder,
                                           .net = json_is_true(json_object_get(head, "net")),
                                           .last = last,
-                                          .units = unit_store_open(folder, i, last, err),
+                                          .units = unit_store_open(folder, (int)i, last, err),
                                           .verified_from = INT64_MAX,
                                           .applied_before = -1};
-        sound = shares[i].units != NULL;
+        if (shares[i].units == NULL)
+            return false;
     }
-    sound = sound && rebuild(settings, shares, err);
-    for (int i = 0; i < settings->partitions; i++)
+    return true;
+}
+
+/* Returns the last cuts, which the shares borrow. A condense that is running may delete a file of open units between
+ * the reading of a cut and the opening of its files, but then there is a later cut. */
+static json_t *open_folder(struct source_files *shares, const char *folder, const json_t *head, struct error *err)
+{
+    g_autoptr(json_t) tried = NULL;
+    for (json_t *cuts; (cuts = index_read_last_cuts(folder, head, err)) != NULL;) {
+        if (open_shares(shares, folder, head, cuts, err))
+            return cuts;
+        bool is_final = json_equal(cuts, tried);
+        json_decref(tried);
+        tried = cuts;
+        if (is_final)
+            break;
+    }
+    return NULL;
+}
+
+bool restart_from_files(const struct apply_settings *settings, const char *folder, struct error *err)
+{
+    g_autoptr(json_t) head = index_read_head(folder, err);
+    if (head == NULL)
+        return false;
+    int partitions = (int)json_member_integer(head, "partitions");
+    if (partitions != settings->partitions) {
+        error_set(err, ERROR_CONFIG, "the files in \"%s\" are of %d partition(s), but the pipeline has %d", folder,
+                  partitions, settings->partitions);
+        return error_set_hint(err, "Run condense first, or add --set partitions=%d.", partitions);
+    }
+    g_autofree struct source_files *shares = g_new0(struct source_files, partitions);
+    g_autoptr(json_t) cuts = open_folder(shares, folder, head, err);
+    bool rebuilt = cuts != NULL && rebuild(settings, shares, err);
+    for (int i = 0; i < partitions; i++)
         unit_store_close(shares[i].units);
-    return sound;
+    return rebuilt;
 }

@@ -161,8 +161,8 @@ static bool go_forward(session *work, struct restart *request, struct course *co
 {
     int64_t time, lost = MAX(course->held.first - work->point.cursor.next_offset, 0);
     course->range.offsets = course->held;
-    if (lost > 0 &&
-        !(replay_first_time(&course->range, &time, err) && session_skip_loss(work, course->held.first, time, err)))
+    if (lost > 0 && !(replay_find_footing(&course->range, err) && replay_first_time(&course->range, &time, err) &&
+                      session_skip_loss(work, course->range.offsets.first, time, err)))
         return false;
     if (request->discarded_before == NOT_KNOWN)
         request->discarded_before = count_discarded(&work->point);

@@ -87,7 +87,6 @@ bool take_loss(session *work, int64_t time, struct error *err)
 
 void session_drop_units(session *work)
 {
-    spill_start_over(&work->point);
     assembler_drop_saved(work->units);
     assembler_free(work->units);
     work->units = assembler_new(session_assembler_hooks(work));
@@ -97,6 +96,7 @@ bool session_skip_loss(session *work, int64_t offset, int64_t time, struct error
 {
     stream_cursor_skip_to(&work->point.cursor, offset);
     work->point.rebuilding = false;
+    spill_start_over(&work->point);
     session_drop_units(work);
     return take_loss(work, time, err);
 }

@@ -92,10 +92,8 @@ static bool is_left_over(const cut_writer *out, const char *name)
                                           : g_str_has_suffix(suffix, ".pending") || g_str_has_prefix(suffix, ".json."));
 }
 
-static bool settle(const cut_writer *out, const json_t *cut, struct error *err)
+static bool delete_leftovers(const cut_writer *out, struct error *err)
 {
-    if (!name_files(out, cut, err))
-        return false;
     g_autoptr(GDir) listing = g_dir_open(out->index, 0, NULL);
     for (const char *name; listing != NULL && (name = g_dir_read_name(listing)) != NULL;) {
         g_autofree char *path = is_left_over(out, name) ? g_build_filename(out->index, name, NULL) : NULL;
@@ -117,7 +115,7 @@ cut_writer *cut_writer_open(const char *folder, int partition, const json_t *las
                         .files = g_ptr_array_new_with_free_func(free_file)};
     g_autofree char *sample = path_in(out, index_path(partition, out->number, "json"));
     out->index = g_path_get_dirname(sample);
-    if (make_folder(out->index, err) && settle(out, last, err))
+    if (make_folder(out->index, err) && name_files(out, last, err) && delete_leftovers(out, err))
         return out;
     cut_writer_close(out);
     return NULL;
@@ -226,5 +224,5 @@ bool cut_finish(cut_writer *out, json_t *description, struct error *err)
     out->largest = 0;
     g_autofree char *name = index_path(out->partition, out->number++, "json");
     return disk_sync(out->index, err) && cut_write_index(out->folder, name, description, err) &&
-           settle(out, description, err);
+           name_files(out, description, err);
 }

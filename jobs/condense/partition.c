@@ -122,7 +122,10 @@ static bool end_cut(struct condenser *work, struct error *err)
                                           (json_int_t)assembler_count(work->units), "oldest_open_change",
                                           (json_int_t)assembler_oldest_change(work->units)));
     json_object_update_new(cut, checkpoint_place_to_json(point));
-    return cut_finish(work->out, cut, err);
+    if (!cut_finish(work->out, cut, err))
+        return false;
+    unit_store_prune(work->store);
+    return true;
 }
 
 static bool take_message(struct condenser *work, const struct message *message, struct error *err)
@@ -200,15 +203,15 @@ static bool skip_loss(struct condenser *work, struct error *err)
         return error_set_hint(err, "To go on past the loss, add --accept-gap. A table that is rebuilt from the files "
                                    "must then be loaded from a later copy.");
     }
-    if (!replay_first_time(&range, &time, err))
+    if (!replay_find_footing(&range, err) || !replay_first_time(&range, &time, err))
         return err->kind == ERROR_CONFIG && error_set_hint(err, "Start capture, and then run this again.");
     log_warning("partition %d of topic \"%s\" no longer has its changes up to %s, so the files lack them",
                 share->partition, range.settings->topic, time_format(time).text);
-    stream_cursor_skip_to(&work->point.cursor, share->held.first);
+    stream_cursor_skip_to(&work->point.cursor, range.offsets.first);
     assembler_drop_saved(work->units);
     assembler_free(work->units);
     work->units = new_assembler(work);
-    return put_time(work, ENTRY_LOSS, share->held.first - 1, time, err);
+    return put_time(work, ENTRY_LOSS, range.offsets.first - 1, time, err);
 }
 
 static bool restore_unit(void *units, struct bytes unit, int64_t chunk, struct bytes header, struct error *err)

@@ -5,19 +5,20 @@
 #include "schema/avro_value.h"
 #include "schema/row_writer.h"
 
-/* One mapping's way into its file. */
+/* The way into its file for one version of a mapping. */
 struct track {
     struct lane lane;
-    const struct mapping *version; /* whose columns the file has */
     cut_file *file;
     int64_t invalid;
 };
 
 struct row_maker {
-    size_t mapping_count;
+    struct mapping *const *mappings;
     int partition;
     cut_writer *out;
     struct track *tracks;
+    size_t track_count;
+    size_t *first_track; /* per mapping */
     GHashTable *routes;
     const struct route *last_route;
     cut_file *rest;
@@ -29,14 +30,22 @@ row_maker *row_maker_new(const struct apply_settings *settings, int partition, c
 {
     static const struct target_settings tables = {.kind = TARGET_POSTGRESQL};
     g_autoptr(row_maker) rows = g_new(row_maker, 1);
-    *rows = (row_maker){.mapping_count = settings->mapping_count,
+    *rows = (row_maker){.mappings = settings->mappings,
                         .partition = partition,
                         .out = out,
-                        .tracks = g_new0(struct track, settings->mapping_count),
+                        .first_track = g_new(size_t, settings->mapping_count),
                         .routes = apply_routes_new(settings->mappings, settings->mapping_count)};
     for (size_t i = 0; i < settings->mapping_count; i++) {
-        if (!lane_init(&rows->tracks[i].lane, settings->mappings[i], &tables, err))
-            return NULL;
+        rows->first_track[i] = rows->track_count;
+        rows->track_count += settings->mappings[i]->version_count;
+    }
+    rows->tracks = g_new0(struct track, rows->track_count);
+    for (size_t i = 0; i < settings->mapping_count; i++) {
+        for (size_t version = 0; version < settings->mappings[i]->version_count; version++) {
+            if (!lane_init(&rows->tracks[rows->first_track[i] + version].lane, settings->mappings[i]->versions[version],
+                           &tables, err))
+                return NULL;
+        }
     }
     return g_steal_pointer(&rows);
 }
@@ -45,17 +54,19 @@ void row_maker_free(row_maker *rows)
 {
     if (rows == NULL)
         return;
-    for (size_t i = 0; i < rows->mapping_count; i++)
+    for (size_t i = 0; i < rows->track_count; i++)
         lane_clear(&rows->tracks[i].lane);
     g_free(rows->tracks);
+    g_free(rows->first_track);
     g_hash_table_unref(rows->routes);
     buffer_free(&rows->fields);
     g_free(rows);
 }
 
-static const struct table *table_of(const struct track *track)
+static struct track *track_at(const row_maker *rows, const GArray *stops, guint index, int64_t time)
 {
-    return &track->lane.table;
+    size_t mapping = g_array_index(stops, struct stop, index).mapping;
+    return &rows->tracks[rows->first_track[mapping] + mapping_at(rows->mappings[mapping], time)->version];
 }
 
 /* The fields that put_fields writes. */
@@ -76,27 +87,24 @@ static json_t *record_schema(const char *name, const struct column *columns, siz
 /* A history table's own columns say what the record's other fields do. */
 static size_t first_column(const struct track *track)
 {
-    return track->version->identity == IDENTITY_NONE ? HISTORY_COLUMNS : 0;
-}
-
-static bool open_file(const row_maker *rows, struct track *track, struct error *err)
-{
-    const struct mapping *version = track->version = track->lane.mapping;
-    g_autoptr(json_t) schema =
-        record_schema(version->name, table_of(track)->columns + first_column(track), version->column_count);
-    track->file = cut_add_file(rows->out, version->name, version->version + 1, schema, err);
-    return track->file != NULL;
+    return track->lane.mapping->identity == IDENTITY_NONE ? HISTORY_COLUMNS : 0;
 }
 
 static bool ensure_file(const row_maker *rows, struct track *track, struct error *err)
 {
-    return (track->file != NULL && track->version == track->lane.mapping) || open_file(rows, track, err);
+    if (track->file != NULL)
+        return true;
+    const struct mapping *version = track->lane.mapping;
+    g_autoptr(json_t) schema =
+        record_schema(version->name, track->lane.table.columns + first_column(track), version->column_count);
+    track->file = cut_add_file(rows->out, version->name, version->version + 1, schema, err);
+    return track->file != NULL;
 }
 
 /* A delete has only its key's cells. */
 static void put_row(const struct track *track, struct bytes cells, struct buffer *out)
 {
-    const struct table *table = table_of(track);
+    const struct table *table = &track->lane.table;
     const uint8_t *cell = cells.data + cells_size(cells.data, first_column(track)), *end = cells.data + cells.length;
     for (size_t i = first_column(track); i < table->column_count; i++) {
         bool is_null = cell == end || read_be32(cell) == NULL_CELL;
@@ -117,10 +125,10 @@ static struct bytes operation_of(const struct track *track, const struct row_cha
                                         [ROW_UPSERT] = "upsert",
                                         [ROW_DELETE_IF_PRESENT] = "delete",
                                         [ROW_DELETE_UNDER] = "delete-parent"};
-    if (track->version->identity != IDENTITY_NONE)
+    if (track->lane.mapping->identity != IDENTITY_NONE)
         return bytes_of_text(names[row->action]);
     return cell_value(row->cells.data + cells_size(row->cells.data, HISTORY_OPERATION),
-                      &table_of(track)->columns[HISTORY_OPERATION])
+                      &track->lane.table.columns[HISTORY_OPERATION])
         .bytes;
 }
 
@@ -144,7 +152,7 @@ static bool put_fields(row_maker *rows, struct track *track, const struct item_i
     avro_put_long(out, message->position.time);
     avro_put_bytes(out, row != NULL ? operation_of(track, row) : bytes_of_text("invalid"));
     avro_put_bytes(out, message->change.key);
-    avro_put_long(out, (int64_t)mapping_at(track->version, message->position.time)->version + 1);
+    avro_put_long(out, (int64_t)track->lane.mapping->version + 1);
     avro_put_optional(out, fault);
     avro_put_long(out, row != NULL);
     if (row != NULL)
@@ -190,10 +198,11 @@ static const struct route *route_of(row_maker *rows, struct bytes source)
 static bool put_change(row_maker *rows, const struct item_in_hand *item, struct error *err)
 {
     const struct change *change = &item->input.message->change;
+    int64_t time = item->input.message->position.time;
     const struct route *route = route_of(rows, change->source);
     for (guint i = 0; route != NULL && change_removes(change) && i < route->descendants->len; i++) {
         const struct stop *stop = &g_array_index(route->descendants, struct stop, i);
-        struct track *track = &rows->tracks[stop->mapping];
+        struct track *track = track_at(rows, route->descendants, i, time);
         struct effect effect;
         /* No row can lie under a key that is not valid. */
         if (lane_translate_sweep(&track->lane, stop->level, &item->input, &effect, err) &&
@@ -201,7 +210,7 @@ static bool put_change(row_maker *rows, const struct item_in_hand *item, struct 
             return false;
     }
     for (guint i = 0; route != NULL && !item->shown->cancelled && i < route->own->len; i++) {
-        if (!put_own(rows, &rows->tracks[g_array_index(route->own, struct stop, i).mapping], item, err))
+        if (!put_own(rows, track_at(rows, route->own, i, time), item, err))
             return false;
     }
     return true;
@@ -230,9 +239,9 @@ bool rows_put(row_maker *rows, const struct condensed_entry *entry, const struct
 void rows_end_cut(row_maker *rows, json_t *description)
 {
     rows->rest = NULL;
-    for (struct track *track = rows->tracks; track < rows->tracks + rows->mapping_count; track++) {
+    for (struct track *track = rows->tracks; track < rows->tracks + rows->track_count; track++) {
         if (track->invalid > 0)
-            cut_add_total(description, track->version->name, "invalid", track->invalid);
+            cut_add_total(description, track->lane.mapping->name, "invalid", track->invalid);
         track->invalid = 0;
         track->file = NULL;
     }
@@ -256,7 +265,7 @@ enum standing rows_judge(row_maker *rows, const struct message *change)
     if (route == NULL || route->own->len == 0)
         return STANDS_ALONE;
     for (guint i = 0; i < route->own->len; i++) {
-        if (!replaces_its_row(&rows->tracks[g_array_index(route->own, struct stop, i).mapping].lane, change))
+        if (!replaces_its_row(&track_at(rows, route->own, i, change->position.time)->lane, change))
             return STANDS_ALONE;
     }
     /* Descendants that have no mapping yet may get one. */
@@ -268,8 +277,7 @@ bool rows_share_layout(row_maker *rows, struct bytes source, int64_t earlier, in
 {
     const struct route *route = route_of(rows, source);
     for (guint i = 0; route != NULL && i < route->own->len; i++) {
-        const struct mapping *mapping = rows->tracks[g_array_index(route->own, struct stop, i).mapping].lane.mapping;
-        if (mapping_at(mapping, earlier) != mapping_at(mapping, later))
+        if (track_at(rows, route->own, i, earlier) != track_at(rows, route->own, i, later))
             return false;
     }
     return true;

@@ -59,12 +59,11 @@ static bool report_unwritten(const unit_store *store, struct error *err)
     return error_set(err, ERROR_FAILED, "could not write \"%s\": %s", path, g_strerror(number));
 }
 
-/* Leaves open just the files that hold a chunk. */
 static bool open_needed_files(unit_store *store, struct error *err)
 {
     const char *name;
     json_t *place;
-    g_hash_table_remove_all(store->files);
+
     json_object_foreach (store->chunks, name, place) {
         if (open_file(store, json_member_integer(place, "cut")) < 0)
             return report_unreadable(store, json_member_integer(place, "cut"), err);
@@ -159,7 +158,25 @@ bool unit_store_end_cut(unit_store *store, json_t *cut, struct error *err)
     json_object_set_new(cut, "open_chunks", json_deep_copy(store->chunks));
     store->cut++;
     store->written = 0;
-    return open_needed_files(store, err);
+    return true;
+}
+
+void unit_store_prune(unit_store *store)
+{
+    g_autoptr(GHashTable) needed = g_hash_table_new(NULL, NULL);
+    const char *name;
+    json_t *place;
+    json_object_foreach (store->chunks, name, place)
+        g_hash_table_add(needed, GSIZE_TO_POINTER(json_member_integer(place, "cut")));
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, store->files);
+    for (gpointer cut; g_hash_table_iter_next(&each, &cut, NULL);) {
+        if (g_hash_table_contains(needed, cut))
+            continue;
+        g_autofree char *path = path_of(store, (int64_t)GPOINTER_TO_SIZE(cut));
+        unlink(path);
+        g_hash_table_iter_remove(&each);
+    }
 }
 
 bool unit_store_needs(const unit_store *store, int64_t cut)

@@ -20,5 +20,7 @@ bool unit_store_visit(unit_store *store, bool headers_only, chunk_visitor visit,
 bool unit_store_put(unit_store *store, struct bytes unit, int64_t chunk, struct bytes data, struct error *err);
 /* Makes those durable, and sets the cut's list. */
 bool unit_store_end_cut(unit_store *store, json_t *cut, struct error *err);
-/* Whether the list that was set last, or was opened, needs the file of this cut. */
+/* Once the cut is recorded: deletes the files that it no longer needs. One that stays does no harm. */
+void unit_store_prune(unit_store *store);
+/* Whether it has the file of this cut open. */
 bool unit_store_needs(const unit_store *store, int64_t cut);

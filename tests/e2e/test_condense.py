@@ -26,6 +26,7 @@ from bank import (
 )
 from faults import KILLED, disk_full, killed, phase
 from harness import BINARY, Database
+from logbuilder import text
 from retention import expire
 from runbook import Runbook
 from unloads import repro
@@ -459,3 +460,54 @@ def test_the_runbook_rebuilds_from_a_copy_that_caught_a_rollback(ironwake, backe
     book.step()
     assert "load" not in book.last_step()
     bank.assert_accounts((1, 2), (2, 2), (4, 4), (5, 5))
+
+
+@BOTH_FORMS
+def test_a_rebuild_and_a_restart_cross_a_layout_change_as_the_live_target_did(ironwake, backend, out, form):
+    bank = VsamBank(ironwake, backend, partitions=2)
+    middle = "           05  TIER      PIC X(2).\n           05  BALANCE"
+    (bank.folder / "v2.cpy").write_text(ACCOUNT.replace("           05  BALANCE", middle))
+
+    def newer(number, cents, tier):
+        return account(number, cents)[:16] + text(tier) + account(number, cents)[16:]
+
+    start = bank.log.clock.iso()
+    bank.insert(*((number, number) for number in range(1, 7)))
+    bank.change(None, (7, 7), task=2)
+    changed_at = bank.log.clock.iso()
+    bank.mappings["accounts"]["layouts"] = [{"from": changed_at, "copybook": "v2.cpy", "backfill": {"TIER": "NO"}}]
+    bank.region.update(7, bank.file, account(1, 1), newer(1, 10, "AA"))
+    bank.region.insert(7, bank.file, newer(8, 8, "BB"))
+    bank.region.delete(7, bank.file, newer(2, 2, "NO"))
+    bank.region.commit(7)
+    assert not condense(bank, "--json", *form).json()["mappings"]["accounts"]["layouts"][0]["complete"]
+    bank.region.commit(2)
+    assert "all out" in condense(bank, *form).stdout
+    by_key = {each["row"]["acct_id"]: each for each in records(out / "accounts")}
+    assert (by_key[7]["layout"], by_key[7]["row"]) == (1, account_row(7, 7))
+    assert (by_key[1]["layout"], by_key[1]["row"]) == (2, {**account_row(1, 10), "tier": "AA"})
+
+    bank.run()
+    live = [{**account_row(number, number), "tier": "NO"} for number in range(3, 8)]
+    live += [{**account_row(1, 10), "tier": "AA"}, {**account_row(8, 8), "tier": "BB"}]
+    bank.target.assert_rows("accounts", live)
+    rebuild(bank)
+    bank.target.assert_rows("accounts", live)
+    bank("apply", "--once", "--from", start)
+    bank.target.assert_rows("accounts", live)
+    assert not bank.status()["mappings"]["accounts"]["needs_load"]
+
+
+def test_a_rebuild_keeps_what_a_spilling_mapping_holds(bank):
+    bank.insert((1, 1))
+    bank.run()
+    bank("mapping drain", "accounts")
+    bank.insert((2, 2))
+    bank.run()
+    bank.insert((3, 3))
+    condense(bank)
+    bank("apply", "--condensed", "out")
+    bank.assert_accounts((1, 1))
+    bank("mapping activate", "accounts")
+    bank.run()
+    bank.assert_accounts((1, 1), (2, 2), (3, 3))
