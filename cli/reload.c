@@ -26,6 +26,16 @@ const atomic_bool *reload_flag(void)
     return &requested;
 }
 
+/* The calling thread may heed the flag too, and another signal may have set it again. */
+static bool is_ending(void)
+{
+    const atomic_bool *own = shutdown_own_flag();
+    shutdown_set_own_flag(NULL);
+    bool ending = shutdown_requested();
+    shutdown_set_own_flag(own);
+    return ending;
+}
+
 static bool has_same_mappings(const struct pipeline *a, const struct pipeline *b)
 {
     for (size_t i = 0, index; i < a->mapping_count; i++) {
@@ -44,8 +54,8 @@ static bool check_identity(const struct pipeline *old, const struct pipeline *ne
         bool is_same;
     } settings[] = {
         {"\"name\"", strcmp(old->name, new->name) == 0},
-        {"\"queue\"", old->queue.kind == new->queue.kind && strcmp(old->queue.address, new->queue.address) == 0},
-        {"\"target\"", old->target.kind == new->target.kind && strcmp(old->target.address, new->target.address) == 0},
+        {"\"queue\"", old->queue.kind == new->queue.kind &&strcmp(old->queue.address, new->queue.address) == 0},
+        {"\"target\"", old->target.kind == new->target.kind &&strcmp(old->target.address, new->target.address) == 0},
         {"\"partitions\"", old->partitions == new->partitions},
         {"\"source.type\"", old->source.type == new->source.type},
         {"the list of mappings", has_same_mappings(old, new)},
@@ -73,7 +83,7 @@ static bool check_target(const struct pipeline *loaded, struct error *err)
 
 bool reload_next(struct reload *cycle)
 {
-    if (!atomic_exchange(&requested, false) || shutdown_requested())
+    if (!atomic_exchange(&requested, false) || is_ending())
         return false;
     const struct pipeline *old = cycle->current;
     struct error err;
@@ -84,13 +94,13 @@ bool reload_next(struct reload *cycle)
         pipeline_free(cycle->latest);
         cycle->current = cycle->latest = g_steal_pointer(&new);
         log_info("reloaded \"%s\"", cycle->current->path);
-    } else if (!shutdown_requested()) {
+    } else if (!is_ending()) {
         log_error(&err);
         log_warning("\"%s\" was not reloaded, and the old settings stay in force", old->path);
         if (cycle->applies)
             check_target(old, &err);
     }
-    return !shutdown_requested();
+    return !is_ending();
 }
 
 void reload_clear(struct reload *cycle)

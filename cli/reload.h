@@ -1,5 +1,5 @@
 /* SIGHUP: the running stages stop as at a shutdown, and start again with the pipeline file as it is then.
- * They stop before the file is read, so no change that is logged after the signal meets the old layouts. */
+ * They stop first, so the new file is checked against a target that the old settings no longer change. */
 #pragma once
 #include "cli/pipeline.h"
 

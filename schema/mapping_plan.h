@@ -55,8 +55,9 @@ struct mapping_plan {
     struct lone_test *where;
 
     bool redacts;
-    GArray *spared;  /* of struct spared_records */
-    GArray *blanked; /* of struct span: what other mappings may blank in this one's records */
+    uint32_t blanking; /* versions that blank the same bytes of every record have the same, and not 0 */
+    GArray *spared;    /* of struct spared_records */
+    GArray *blanked;   /* of struct span: what other mappings may blank in this one's records */
 
     char *script_path;
     struct buffer script_source;

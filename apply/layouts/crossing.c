@@ -191,9 +191,12 @@ static bool plan_load(session *const *each, const struct refill_request *request
     const struct lane *lane = &each[0]->lanes[crossing->mapping];
     const struct mapping *copied = mapping_at(lane->mapping, request->layouts_at);
     int64_t replayed_to = INT64_MIN;
-    for (int i = 0; i < request->settings->partitions && request->as_of != 0; i++)
-        replayed_to = MAX(replayed_to, each[i]->point.tallies[crossing->mapping].last_ended);
     crossing->from = lane->mapping;
+    for (int i = 0; i < request->settings->partitions; i++) {
+        crossing->from = mapping_at(copied, MAX(crossing->from->from, each[i]->lanes[crossing->mapping].mapping->from));
+        if (request->as_of != 0)
+            replayed_to = MAX(replayed_to, each[i]->point.tallies[crossing->mapping].last_ended);
+    }
     const struct mapping *unsafe = find_unsafe(lane, copied, crossing->from);
     if (unsafe != NULL)
         return refuse_old_copy(unsafe, err);

@@ -96,13 +96,13 @@ const struct version_reader *readers_tell(struct readers *all, const struct mess
     const struct version_reader *current = readers_at(all, message->position.time);
     if (image.data == NULL)
         return NULL;
-    whole &= all->shape != NULL;
     /* Where lengths vary, a longer record may be of a type that the mapping leaves out. */
     bool fits = change->variable || !readers_misfit(all, current, change, image);
     if (fits && !whole && current->keys_alike)
         return current;
     if (mapping_before_is_smeared(current->version, message->position.time, image, change->variable))
         return NULL;
-    return fits && current->version->version == 0 ? current
-                                                  : find_agreement(all, current->version, change, image, whole);
+    return fits && current->version->version == 0
+               ? current
+               : find_agreement(all, current->version, change, image, whole && all->shape != NULL);
 }

@@ -1,6 +1,20 @@
 #include "apply/restart/restart.h"
 #include "base/shutdown.h"
+#include "cli/reload.h"
 #include "cli/stages.h"
+
+static bool apply_and_reload(const struct pipeline *loaded, const struct apply_settings *first, struct error *err)
+{
+    g_auto(reload) cycle = {.current = loaded, .applies = true};
+    bool done;
+    do {
+        struct apply_settings settings = stage_apply(cycle.current, first->finish);
+        settings.progress = first->progress;
+        settings.stop = reload_flag();
+        done = apply_run(&settings, err);
+    } while (reload_next(&cycle));
+    return done;
+}
 
 static bool run(const struct command *command, int argc, char **argv, struct error *err)
 {
@@ -16,6 +30,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
                                     G_OPTION_ENTRY_NULL};
     int64_t time = 0;
     shutdown_on_signals();
+    reload_on_signal();
     g_autoptr(pipeline) loaded = stage_load(command, argc, argv, options, err);
     if (loaded == NULL || (from != NULL && !time_parse(from, &time, err)))
         return false;
@@ -25,7 +40,8 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     if (condensed != NULL)
         return restart_from_files(&settings, condensed, err);
     /* 0 stands for no time. */
-    return (from == NULL || restart_from_time(&settings, MAX(time, 1), once, err)) && apply_run(&settings, err);
+    return (from == NULL || restart_from_time(&settings, MAX(time, 1), once, err)) &&
+           apply_and_reload(loaded, &settings, err);
 }
 
 const struct command apply_command = {

@@ -1,14 +1,22 @@
 #include "base/shutdown.h"
+#include "cli/reload.h"
 #include "cli/stages.h"
 
 static bool run(const struct command *command, int argc, char **argv, struct error *err)
 {
     shutdown_on_signals();
+    reload_on_signal();
     g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, err);
     if (loaded == NULL)
         return false;
-    struct capture_settings settings = stage_capture(loaded, !loaded->source.following);
-    return capture_run(&settings, err);
+    g_auto(reload) cycle = {.current = loaded};
+    bool done;
+    shutdown_set_own_flag(reload_flag());
+    do {
+        struct capture_settings settings = stage_capture(cycle.current, !loaded->source.following);
+        done = capture_run(&settings, err);
+    } while (reload_next(&cycle));
+    return done;
 }
 
 const struct command capture_command = {

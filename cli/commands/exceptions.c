@@ -88,8 +88,11 @@ static void print_change(const struct apply_settings *settings, const json_t *on
     struct bytes record = message->change.after.data != NULL ? message->change.after : message->change.before;
     for (size_t i = 0; record.data != NULL && i < settings->mapping_count; i++) {
         if (strcmp(settings->mappings[i]->name, json_member_text(one, "mapping")) == 0) {
+            const struct mapping *version = mapping_at(settings->mappings[i], message->position.time);
+            if (version->version_count > 1)
+                printf("%-10s %zu\n", "layout", version->version + 1);
             putchar('\n');
-            record_listing_print(settings->mappings[i], record, json_member_text(one, "field"));
+            record_listing_print(version, record, json_member_text(one, "field"));
         }
     }
 }

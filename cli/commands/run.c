@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "base/shutdown.h"
+#include "cli/reload.h"
 #include "cli/stages.h"
 
 struct capture_thread {
@@ -12,6 +13,7 @@ struct capture_thread {
 static gpointer run_capture(gpointer data)
 {
     struct capture_thread *capture = data;
+    shutdown_set_own_flag(reload_flag());
     capture->done = capture_run(&capture->settings, &capture->err);
     capture->ended = true;
     return NULL;
@@ -24,11 +26,12 @@ static bool run_both(const struct pipeline *loaded, bool once, struct error *err
     struct apply_settings apply = stage_apply(loaded, &capture.ended);
     apply.patience = capture.settings.patience;
     apply.once = once;
+    apply.stop = reload_flag();
     GThread *thread = g_thread_new("capture", run_capture, &capture);
     bool applied = apply_run(&apply, err);
     /* A fault in the logs may be why the data does not fit, so capture is heard out and its error is the one given. */
     bool stopped_at_data = !applied && err->kind == ERROR_DATA;
-    if (!once || !stopped_at_data)
+    if (!*reload_flag() && (!once || !stopped_at_data))
         shutdown_request();
     g_thread_join(thread);
     if (stopped_at_data && !capture.done && capture.err.kind == ERROR_DAMAGED) {
@@ -45,10 +48,16 @@ static bool run_both(const struct pipeline *loaded, bool once, struct error *err
 static bool run(const struct command *command, int argc, char **argv, struct error *err)
 {
     shutdown_on_signals();
+    reload_on_signal();
     g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, err);
     if (loaded == NULL)
         return false;
-    return run_both(loaded, !loaded->source.following, err);
+    g_auto(reload) cycle = {.current = loaded, .applies = true};
+    bool done;
+    do {
+        done = run_both(cycle.current, !loaded->source.following, err);
+    } while (reload_next(&cycle));
+    return done;
 }
 
 const struct command run_command = {

@@ -230,6 +230,7 @@ static bool build_later_versions(struct building *work, struct error *err)
 static void list_redactors(struct mapping **mappings, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
+        versions_compare_blanking(mappings[i]);
         for (size_t other = 0; other < count && mapping_ever_redacts(mappings[i]); other++) {
             if (strcmp(mappings[i]->source, mappings[other]->source) == 0)
                 g_ptr_array_add(mappings[other]->plan->redactors, mappings[i]);

@@ -100,12 +100,46 @@ void mapping_redact_at(const struct mapping *mapping, struct image_origin origin
     redact_under(mapping, chosen, image, length);
 }
 
+/* Zero if where it blanks depends on the record. */
+static uint32_t digest_blanking(const struct mapping_plan *owner)
+{
+    uint32_t digest = 1;
+    for (const struct field_rule *rule = owner->rules.fields; rule < owner->rules.fields + owner->rules.field_count;
+         rule++) {
+        if (rule->redacted &&
+            (owner->varies || owner->spared->len > 0 || rules_branch(&owner->rules, rule->item) != NULL))
+            return 0;
+        digest += rule->redacted ? item_digest(rule->item, true) : 0;
+    }
+    return digest;
+}
+
+void versions_compare_blanking(struct mapping *first)
+{
+    for (size_t i = 0; i < first->version_count; i++)
+        first->versions[i]->plan->blanking = digest_blanking(first->versions[i]->plan);
+}
+
+static bool is_smeared_by(const struct mapping *current, struct bytes image, bool variable)
+{
+    const struct mapping_plan *one = NULL;
+    for (size_t i = 0; i <= current->version; i++) {
+        const struct mapping_plan *other = current->versions[i]->plan;
+        if (!mapping_could_read(current->versions[i], image, variable))
+            continue;
+        if (one != NULL && (one->blanking == 0 || one->blanking != other->blanking))
+            return true;
+        one = other;
+    }
+    return one == NULL;
+}
+
 bool mapping_before_is_smeared(const struct mapping *mapping, int64_t time, struct bytes image, bool variable)
 {
     const GPtrArray *redactors = mapping->versions[0]->plan->redactors;
     for (guint i = 0; i < redactors->len; i++) {
         const struct mapping *current = mapping_at(redactors->pdata[i], time);
-        if (current->version > 0 && count_readers(current, image, variable) != 1)
+        if (current->version > 0 && is_smeared_by(current, image, variable))
             return true;
     }
     return false;

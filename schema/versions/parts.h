@@ -43,6 +43,9 @@ bool later_version_backfill(struct later_version *later, const struct mapping_sp
 /* Of the item's type, and with `placed` of where it lies too. */
 uint32_t item_digest(const struct item *item, bool placed);
 
+/* images.c. Sets `blanking` in each version's plan. */
+void versions_compare_blanking(struct mapping *first);
+
 /* reshape.c: from the values of one version's own fields to the columns of any version. */
 typedef struct reshaper reshaper;
 /* NULL if they are the same. Free it with g_free. */

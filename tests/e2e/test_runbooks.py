@@ -1,6 +1,7 @@
 """Each page of docs/runbooks/. Those that take a table offline run under steady traffic and end with `verify`."""
 
 import random
+import re
 import signal
 import threading
 import time
@@ -10,6 +11,7 @@ import pytest
 from bank import BLANK, VsamBank, account, account_row
 from conftest import Backend
 from harness import Database, write_yaml
+from layouts import PLAIN, TIERED, add_layout, insert, record, row, unload
 from runbook import Runbook
 
 
@@ -64,6 +66,56 @@ def test_recycle_with_copyq(diverted, tmp_path):
     bank.mend()
     Runbook("recycle-with-copyq", bank.write(), "In the same pipeline").last_step(**topics)
     bank.assert_accounts((1, BLANK))
+
+
+def test_a_planned_change_of_layout(ironwake, backend):
+    bank = VsamBank(ironwake, backend, partitions=2)
+    insert(bank, record(PLAIN, 1), record(PLAIN, 2))
+    engine = bank.start("run")
+    engine.wait_until(lambda: bank.target.count("accounts") == 2)
+    add_layout(bank, TIERED, start="2026-03-02T03:00:00Z", backfill={"TIER": "NONE"})
+    book = Runbook("change-a-layout", bank.write(), "A planned change")
+    assert 'ADD COLUMN "tier"' in book.step()
+    book.step(PID=str(engine.pid))
+    engine.wait_for_message("ironwake: reloaded")
+    insert(bank, record(PLAIN, 3))
+    bank.log.clock.advance(3 * 3600)
+    insert(bank, record(TIERED, 4, tier="GOLD"))
+    bank.write()
+    engine.wait_until(lambda: bank.target.count("accounts") == 4)
+    records = [record(TIERED, number, tier="NONE" if number < 4 else "GOLD") for number in (1, 2, 3, 4)]
+    assert "Layout 2: Active" in book.last_step(UNLOAD=unload(bank, "new", *records))
+    engine.stop()
+
+
+@pytest.mark.parametrize("on_invalid", ["stop", "exception"])
+def test_an_unannounced_change_of_layout(ironwake, local_backend, on_invalid):
+    bank = VsamBank(ironwake, local_backend, on_invalid=on_invalid)
+    insert(bank, record(PLAIN, 1))
+    insert(bank, record(TIERED, 2, tier="GOLD"))
+    bank.run(expect=3 if on_invalid == "stop" else 0)
+    book = Runbook("change-a-layout", bank, "An unannounced change\n")
+    first_misfit = re.search(r"\((2026-.*?Z)\)", book.step())[1]
+    add_layout(bank, TIERED, start=first_misfit, backfill={"TIER": "NONE"})
+    bank.write()
+    book.step()
+    book.last_step()
+    bank.target.assert_rows("accounts", [row(1, tier="NONE"), row(2, tier="GOLD")])
+
+
+def test_an_unannounced_change_of_layout_that_was_misread(ironwake, backend):
+    bank, split = VsamBank(ironwake, backend), {"ACCT-ID": "9(6)", "TIER": "X(4)", **PLAIN, "OWNER": "X(6)"}
+    insert(bank, record(PLAIN, 1))
+    changed_at = bank.log.clock.iso()
+    insert(bank, record(split, 2, tier="GOLD"))
+    begun = bank.log.clock.iso()
+    insert(bank, record(split, 3, tier="IRON"))
+    bank.run()
+    add_layout(bank, split, start=changed_at)
+    bank.run(expect=2)
+    copy = unload(bank, "new", record(split, 1, tier="NONE"), record(split, 2, tier="GOLD"))
+    Runbook("change-a-layout", bank, "An unannounced change that").last_step(UNLOAD=copy, BEGUN=begun)
+    bank.target.assert_rows("accounts", [row(1, tier="NONE"), row(2, tier="GOLD"), row(3, tier="IRON")])
 
 
 class Site:

@@ -1,0 +1,483 @@
+"""Layout versions. test_runbooks.py has the planned change and the unannounced one."""
+
+import signal
+from contextlib import closing
+from decimal import Decimal
+
+import pytest
+
+from bank import CHARGE_SEGMENT, DBD, ROOT_SEGMENT, ImsBank, VsamBank, account_key, charge, charge_key
+from layouts import (
+    NARROW,
+    OWNERLESS,
+    PLAIN,
+    SWAPPED,
+    TIERED,
+    WIDE,
+    add_layout,
+    commit,
+    copybook,
+    insert,
+    needs_load,
+    record,
+    row,
+    unload,
+)
+from logbuilder import text
+
+NONE = {"TIER": "NONE"}
+
+
+@pytest.fixture
+def bank(ironwake, backend):
+    return VsamBank(ironwake, backend, compare_before=True)
+
+
+@pytest.fixture
+def local_bank(ironwake, local_backend):
+    return VsamBank(ironwake, local_backend, compare_before=True)
+
+
+def assert_rows(bank, *rows):
+    __tracebackhide__ = True
+    bank.target.assert_rows("accounts", list(rows))
+
+
+def start_with_two(bank):
+    insert(bank, record(PLAIN, 1, "1.10"), record(PLAIN, 2, "2.20"))
+    bank.run()
+
+
+def test_a_field_added_in_the_middle_is_backfilled_when_the_first_change_needs_it(bank):
+    insert(bank, record(PLAIN, 1, 1), record(PLAIN, 2, 2))
+    add_layout(bank, TIERED, backfill={"tier": "O'\\K"})
+    bank.run()
+    assert_rows(bank, row(1, 1), row(2, 2))
+    reformatted = record(TIERED, 2, 2, tier="O'\\K")
+    commit(bank, (reformatted, record(TIERED, 2, 3, tier="GOLD")), (None, record(TIERED, 3, 4, tier="")))
+    bank.run()
+    assert_rows(bank, row(1, 1, tier="O'\\K"), row(2, 3, tier="GOLD"), row(3, 4, tier=""))
+    assert not needs_load(bank)
+
+
+def test_a_field_widened_keeps_every_digit(bank):
+    start_with_two(bank)
+    add_layout(bank, WIDE)
+    large = (2, "1234567890123.4567", "ADA OF ENGLAND")
+    commit(bank, (record(WIDE, 2, "2.20"), record(WIDE, *large)))
+    bank.run()
+    assert_rows(bank, row(1, "1.10"), row(*large))
+    bank("verify", "accounts", unload(bank, "wide", record(WIDE, 1, "1.10"), record(WIDE, *large)))
+    commit(bank, (record(WIDE, 1, "1.10"), None))
+    bank.run()
+    assert_rows(bank, row(*large))
+    assert not needs_load(bank)
+
+
+def test_a_field_removed_keeps_its_column_and_is_not_compared(bank):
+    start_with_two(bank)
+    bank.mappings["accounts"]["fields"] = {"OWNER": {"text": True}}
+    add_layout(bank, OWNERLESS)
+    commit(bank, (record(OWNERLESS, 2, "2.20"), record(OWNERLESS, 2, 5)), (None, record(OWNERLESS, 3)))
+    bank.run()
+    assert_rows(bank, row(1, "1.10"), row(2, 5, None), row(3, 0, None))
+    bank("verify", "accounts", unload(bank, "now", *(record(OWNERLESS, *each) for each in ((1, "1.10"), (2, 5), (3,)))))
+    assert not needs_load(bank)
+
+    add_layout(bank, PLAIN, backfill={"OWNER": "NEW"})
+    insert(bank, record(PLAIN, 4))
+    bank.run()
+    assert_rows(bank, row(1, "1.10", "NEW"), row(2, 5, "NEW"), row(3, 0, "NEW"), row(4))
+
+
+def test_three_layouts_within_one_batch_and_two_within_one_unit(bank):
+    ranked = {**TIERED, "BALANCE": "S9(7)V9(3) COMP-3", "RANK": "S9(3)V9 COMP-3"}
+    insert(bank, record(PLAIN, 1, 1), record(PLAIN, 2, 2))
+    bank.region.insert(8, bank.file, record(PLAIN, 5, "5.55"))
+    bank.region.insert(7, bank.file, record(PLAIN, 3, 3))
+    add_layout(bank, TIERED, backfill=NONE)
+    commit(bank, (record(PLAIN, 3, 3), record(TIERED, 3, 3, tier="GOLD")))
+    add_layout(bank, ranked, backfill={"RANK": -1.5})
+    commit(bank, (record(PLAIN, 1, 1), record(ranked, 1, "1.001", tier="IRON", rank=9)))
+    bank.region.commit(8)
+    bank.run()
+    rank = Decimal("-1.5")
+    assert_rows(
+        bank,
+        row(1, "1.001", tier="IRON", rank=9),
+        row(2, 2, tier="NONE", rank=rank),
+        row(3, 3, tier="GOLD", rank=rank),
+        row(5, "5.55", tier="NONE", rank=rank),
+    )
+    assert not needs_load(bank)
+
+
+def test_a_before_image_in_the_old_layout_is_compared_where_its_length_tells(bank):
+    bank.file = bank.region.open("ACCTS", "BANK.ACCOUNTS", key=(0, 6), recfm="F")
+    start_with_two(bank)
+    add_layout(bank, TIERED, backfill=NONE)
+    commit(bank, (record(PLAIN, 1, "1.10"), record(TIERED, 1, 7, tier="GOLD")))
+    commit(bank, (record(PLAIN, 2, "9.99"), record(TIERED, 2, 8, tier="GOLD")))
+    assert "no row like the change's before image" in bank.run(expect=3).stderr
+    assert_rows(bank, row(1, 7, tier="GOLD"), row(2, "2.20", tier="NONE"))
+
+
+def test_a_before_image_whose_layout_cannot_be_told_is_neither_compared_nor_filtered_on(local_bank):
+    bank = local_bank
+    bank.mappings["accounts"]["where"] = {"OWNER": "ADA"}
+    insert(bank, *(record(PLAIN, number, 1) for number in (1, 2, 3)), record(PLAIN, 4, 1, "BOB"))
+    add_layout(bank, SWAPPED)
+    commit(
+        bank,
+        (record(PLAIN, 1, 1), record(SWAPPED, 1, 2)),
+        (record(PLAIN, 2, 1), record(SWAPPED, 2, 1, "BOB")),
+        (record(PLAIN, 3, 1), None),
+        (record(PLAIN, 4, 1, "BOB"), record(SWAPPED, 4, 4)),
+    )
+    bank.run()
+    assert_rows(bank, row(1, 2), row(4, 4))
+
+
+def test_a_load_settles_the_layout_of_later_before_images(local_bank):
+    bank = local_bank
+    bank.mappings["accounts"]["fields"] = {"OWNER": {"redact": True}}
+    (bank.folder / "account.cpy").write_text(copybook(PLAIN).replace("BALANCE", "FILLER"))
+    add_layout(bank, PLAIN)
+    as_of = bank.log.clock.iso()
+    bank("load", "accounts", unload(bank, "copy", record(PLAIN, 1, 1)), "--as-of", as_of, "--until", as_of)
+    commit(bank, (record(PLAIN, 1, 9), record(PLAIN, 1, 2)))
+    assert "no row like" in bank.run(expect=3).stderr
+
+
+def test_a_key_that_moves_is_taken_from_the_envelope(local_bank):
+    bank, moved = local_bank, {"OWNER": "X(10)", "ACCT-ID": "9(6)", "BALANCE": "S9(7)V99 COMP-3"}
+    start_with_two(bank)
+    as_of = bank.log.clock.iso()
+    add_layout(bank, moved)
+    bank.file = bank.region.open("ACCTS", "BANK.ACCOUNTS", key=(10, 6))
+    commit(bank, (record(moved, 1, "1.10"), None))
+    bank.run()
+    assert_rows(bank, row(2, "2.20"))
+    bank("load", "accounts", unload(bank, "old", record(PLAIN, 1, 1), record(PLAIN, 2, 2)), "--as-of", as_of)
+    assert_rows(bank, row(2, 2))
+
+
+def test_a_change_during_a_spill_leaves_the_table_alone_until_the_catch_up(bank):
+    start_with_two(bank)
+    bank("mapping drain", "accounts")
+    insert(bank, record(PLAIN, 3, 3))
+    add_layout(bank, TIERED, backfill=NONE)
+    commit(bank, (record(PLAIN, 2, "2.20"), record(TIERED, 2, 5, tier="GOLD")))
+    bank.run()
+    assert_rows(bank, row(1, "1.10"), row(2, "2.20"))
+    bank("mapping activate", "accounts")
+    bank.run()
+    assert_rows(bank, row(1, "1.10", tier="NONE"), row(2, 5, tier="GOLD"), row(3, 3, tier="NONE"))
+
+
+def test_a_recycle_across_a_change_reads_the_old_layout(bank):
+    bank.settings["on_invalid"] = "exception"
+    insert(bank, record(PLAIN, 1, 1, "BOB")[:16] + text("", 5))
+    add_layout(bank, TIERED, backfill=NONE)
+    insert(bank, record(TIERED, 2, 2, tier="GOLD"))
+    bank.run()
+    assert "TIER" not in bank("exceptions show", bank.exceptions()[0]["id"]).stdout
+    bank.mend()
+    bank("recycle")
+    bank.run()
+    assert_rows(bank, {**row(1, 0, "BOB", tier="NONE"), "balance": None}, row(2, 2, tier="GOLD"))
+    assert bank.states() == ["recycled"]
+
+
+def test_partitions_cross_at_different_moments_and_no_row_is_overwritten(bank):
+    """The one with account 1 is far behind when the others cross. Their nulls must outlive its crossing."""
+    bank.settings["partitions"] = 4
+    bank.mappings["accounts"]["fields"] = {"RANK": {"if_invalid": "set-null"}}
+    ranked = {**PLAIN, "RANK": "9(2)"}
+    insert(bank, *(record(PLAIN, number) for number in range(1, 21)))
+    for balance in range(1500):
+        commit(bank, (record(PLAIN, 1, balance), record(PLAIN, 1, balance + 1)))
+    insert(bank, *(record(PLAIN, number) for number in range(21, 41)))
+    add_layout(bank, ranked, backfill={"RANK": 7})
+    insert(bank, *(record(PLAIN, number) + text("", 2) for number in range(41, 61)))
+    bank("capture", "--once")
+    assert "deadlock" not in bank("apply", "--once").stderr
+    rows = (row(number, rank=7 if number <= 40 else None) for number in range(2, 61))
+    assert_rows(bank, row(1, 1500, rank=7), *rows)
+    assert bank.counts()["inserted"] == 60 and not needs_load(bank)
+
+
+def test_the_ddl_goes_with_the_transaction_that_needs_it(bank):
+    start_with_two(bank)
+    add_layout(bank, TIERED, backfill=NONE)
+    insert(bank, record(TIERED, 3, tier="GOLD"), record(TIERED, 1, tier="GOLD"))
+    assert "already has a row" in bank.run(expect=3).stderr
+    assert_rows(bank, row(1, "1.10"), row(2, "2.20"))
+
+
+def test_ddl_that_was_run_by_hand_stands_and_later_rows_are_still_backfilled(bank):
+    start_with_two(bank)
+    add_layout(bank, {**WIDE, "TIER": "X(4)"}, start="2026-03-03T00:00:00Z", backfill=NONE)
+    (report,) = bank("layout diff", "accounts", "--json").jsonl()
+    assert {each["column"]: each["change"] for each in report["columns"]} == {
+        "owner": "retyped",
+        "balance": "retyped",
+        "tier": "added",
+    }
+    with closing(bank.target.connect()) as connection:
+        for statement in report["ddl"].splitlines():
+            connection.execute(statement)
+    insert(bank, record(PLAIN, 3, 3))
+    bank.log.clock.advance(86400)
+    insert(bank, record(WIDE, 4, "0.0001") + text("GOLD"))
+    bank.run()
+    old = [row(1, "1.10", tier="NONE"), row(2, "2.20", tier="NONE"), row(3, 3, tier="NONE")]
+    assert_rows(bank, *old, row(4, "0.0001", tier="GOLD"))
+
+
+def test_a_table_of_your_own_is_widened_even_with_checks_pending(ironwake, server_backend):
+    bank = VsamBank(ironwake, server_backend)
+    columns = "acct_id int PRIMARY KEY, owner varchar(10), balance numeric(20, 2)"
+    bank.target.query(f"CREATE TABLE accounts ({columns}, FOREIGN KEY (acct_id) REFERENCES accounts INITIALLY DEFERRED)")
+    bank.region.insert(7, bank.file, record(PLAIN, 1))
+    add_layout(bank, WIDE)
+    insert(bank, record(WIDE, 2, "0.0001", "ADA OF ENGLAND"))
+    bank.run()
+    assert_rows(bank, row(1), row(2, "0.0001", "ADA OF ENGLAND"))
+    types = bank.target.query(
+        "SELECT format_type(atttypid, atttypmod) AS t FROM pg_attribute "
+        "WHERE attrelid = 'accounts'::regclass AND attnum > 1 ORDER BY attnum"
+    )
+    assert [each["t"] for each in types] == ["character varying(14)", "numeric(22,4)"]
+
+
+def test_without_a_backfill_the_mapping_needs_a_load_in_the_layout_of_its_time(local_bank):
+    bank = local_bank
+    start_with_two(bank)
+    before = bank.log.clock.iso()
+    add_layout(bank, TIERED)
+    old = unload(bank, "old", record(PLAIN, 1, 1), record(PLAIN, 2, 2))
+    assert "--as-of" in bank("load", "accounts", old, expect=2).stderr
+    insert(bank, record(TIERED, 3, tier="GOLD"))
+    bank.run()
+    assert needs_load(bank)
+
+    bank("load", "accounts", old, "--as-of", before)
+    assert_rows(bank, row(1, 1, tier=None), row(2, 2, tier=None), row(3, tier="GOLD"))
+    assert needs_load(bank)
+    new = unload(bank, "new", record(TIERED, 1, tier="IRON"))
+    bank("check", "--data", "accounts", new)
+    bank("check", "--data", "accounts", old, "--as-of", before)
+    bank("load", "accounts", new)
+    assert_rows(bank, row(1, tier="IRON"))
+    assert not needs_load(bank)
+
+
+def test_a_records_target_needs_a_load_and_untouched_columns_need_nothing(local_bank):
+    bank, records = local_bank, ("--set", "target=records:copy.db")
+    bank.mappings["accounts"]["columns"] = ["BALANCE"]
+    insert(bank, record(PLAIN, 1, 1))
+    add_layout(bank, TIERED, backfill=NONE)
+    insert(bank, record(TIERED, 2, 2))
+    bank.run()
+    assert_rows(bank, {"acct_id": 1, "balance": 1}, {"acct_id": 2, "balance": 2})
+    assert not needs_load(bank) and "Nothing needs to be done" in bank("layout diff").stdout
+    bank("apply", "--once", *records)
+    assert bank("status", "--json", *records).json()["mappings"]["accounts"]["needs_load"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "key", "cause"),
+    [(NARROW, (0, 6), 'narrows column "balance"'), ({**PLAIN, "BALANCE": "X(5)"}, (0, 16), "changes the key")],
+    ids=["narrower", "rekeyed"],
+)
+def test_an_unsafe_change_stops_before_its_first_row_and_a_load_goes_on(bank, fields, key, cause):
+    rekeyed = key != (0, 6)
+
+    def account(number, balance, owner="ADA"):
+        return {**row(number, balance, owner), "balance": str(balance) if rekeyed else balance}
+
+    def image(number, balance, owner="ADA"):
+        return record(PLAIN, number, 0, owner)[:16] + text(str(balance), 5) if rekeyed else record(fields, number, balance)
+
+    insert(bank, record(PLAIN, 1, "1.10"))
+    before = bank.log.clock.iso()
+    add_layout(bank, fields, **({"key": ["ACCT-ID", "OWNER"]} if rekeyed else {}))
+    as_of = bank.log.clock.iso()
+    bank.file = bank.region.open("ACCTS", "BANK.ACCOUNTS", key=key)
+    added = (1, 2, "BOB") if rekeyed else (2, 2)
+    insert(bank, image(*added))
+    message = bank.run(expect=2).stderr
+    assert cause in message and "ironwake load" in message and cause in bank("layout diff").stdout
+    assert_rows(bank, row(1, "1.10"))
+
+    bank.target.query("CREATE INDEX by_owner ON accounts (owner)")
+    bank("load", "accounts", unload(bank, "new", image(1, 1)), "--as-of", as_of)
+    bank.run()
+    assert_rows(bank, account(1, 1), account(*added))
+    bank.target.query("DROP INDEX by_owner")
+    old = unload(bank, "old", record(PLAIN, 1))
+    assert "newer copy" in bank("load", "accounts", old, "--as-of", before, expect=2).stderr
+
+
+def test_a_copybook_edited_in_place_is_refused_until_it_is_accepted(bank):
+    start_with_two(bank)
+    book = bank.folder / "account.cpy"
+    book.write_text("      * A comment.\n" + copybook({**PLAIN, "OWNER": "  XXXXXXXXXX"}).replace("ACCOUNT", "ACCT"))
+    bank.mend()
+    bank.run()
+    book.write_text(copybook(TIERED))
+    insert(bank, record(TIERED, 3, tier="GOLD"))
+    assert "OWNER has moved or changed type" in bank.run(expect=2).stderr
+    assert "layout accept" in bank("check", expect=2).stderr
+    assert bank("layout accept", "--json").jsonl() == [{"mapping": "accounts", "accepted": True}]
+    bank.run()
+    assert_rows(bank, row(1, "1.10", tier=None), row(2, "2.20", tier=None), row(3, tier="GOLD"))
+    assert needs_load(bank) and "nothing to accept" in bank("layout accept", "accounts").stdout
+
+
+def test_a_time_may_move_but_not_past_an_applied_change_and_a_used_layout_must_stay(local_bank):
+    bank = local_bank
+    early = bank.log.clock.iso()
+    start_with_two(bank)
+    layout = add_layout(bank, TIERED, start=early, backfill=NONE)
+    assert "already applied" in bank.run(expect=2).stderr
+    assert "already applied" in bank("layout accept", expect=2).stderr
+    layout["from"], later = bank.log.clock.iso(), bank.log.clock.iso()
+    insert(bank, record(TIERED, 3, tier="GOLD"))
+    bank.run()
+    layout["from"] = later
+    bank.run()
+
+    bank.mappings["accounts"].update(copybook=layout["copybook"], layouts=[])
+    assert "not listed" in bank.run(expect=2).stderr
+    bank("layout accept")
+    commit(bank, (record(TIERED, 3, tier="GOLD"), None))
+    bank.run()
+    assert_rows(bank, row(1, "1.10", tier="NONE"), row(2, "2.20", tier="NONE"))
+
+
+@pytest.mark.parametrize(
+    "image",
+    [record(TIERED, 3), record(OWNERLESS, 3), record(PLAIN, 3) + text("", 4)],
+    ids=["longer", "shorter", "longer-with-blanks"],
+)
+def test_a_record_of_another_length_is_invalid_with_a_hint(local_bank, image):
+    bank = local_bank
+    bank.file = bank.region.open("ACCTS", "BANK.ACCOUNTS", key=(0, 6), recfm="F")
+    start_with_two(bank)
+    insert(bank, image)
+    assert "layout may have changed" in bank.run(expect=3).stderr
+    assert "1 invalid" in bank("check", "--data", expect=3).stdout
+
+
+def test_list_shows_each_version_with_its_state_and_columns(local_bank):
+    bank = local_bank
+
+    def states():
+        lines = bank("layout list", "accounts", "--json").jsonl()
+        return [line["state"] for line in lines if line.get("column") == "acct_id"]
+
+    insert(bank, record(PLAIN, 1))
+    add_layout(bank, TIERED, backfill=NONE)
+    add_layout(bank, OWNERLESS, start="2040-01-01T00:00:00Z")
+    assert states() == ["History", "Active", "Pending"]
+    bank.run()
+    assert states() == ["Active", "Pending", "Pending"]
+    insert(bank, record(TIERED, 2))
+    bank.run()
+    shown = bank("layout list").stdout
+    assert all(part in shown for part in ("Layout 1: History", "Layout 2: Active", "Layout 3: Pending", "(dropped"))
+    assert "layout 2: 1 record(s), 0 filtered, 0 invalid" in bank("check", "--data").stdout
+
+
+@pytest.mark.parametrize("fields", [TIERED, SWAPPED], ids=["told", "untold"])
+def test_a_redacted_field_is_in_neither_image_across_a_change(local_bank, fields):
+    bank, secret = local_bank, "QZJXKVWQZJ"
+    bank.mappings["accounts"]["fields"] = {"OWNER": {"redact": True}}
+    old, new = ([record(layout, number, 1, secret) for number in (1, 2, 3)] for layout in (PLAIN, fields))
+    insert(bank, *old)
+    bank.region.image_record(7, 0x81, bank.file, old[2])
+    before = bank.log.clock.iso()
+    add_layout(bank, fields)
+    bank.run()
+    changed = [record(fields, number, 2, secret) for number in (1, 2, 3)]
+    bank.region.update(7, bank.file, None, changed[2])
+    commit(bank, (old[0], changed[0]), (new[1], changed[1]))
+    bank.run()
+    assert [(each["balance"], each["owner"]) for each in bank.target.rows("accounts")] == [(2, None)] * 3
+    files = unload(bank, "old", record(PLAIN, 1, 1, secret)), unload(bank, "new", record(fields, 1, 3, secret))
+    bank("diff", "accounts", *files, *(("--old-as-of", before) if fields is TIERED else ()))
+    bank("apply", "--once")
+    assert bank.target.query("SELECT balance FROM accounts WHERE acct_id = 1") == [{"balance": 3}]
+    queue = b"".join(path.read_bytes() for path in bank.folder.glob("**/*queue.db*"))
+    assert account_key(1) in queue and not any(text(secret[at : at + 4]) in queue for at in range(7))
+
+
+@pytest.mark.parametrize(("fields", "is_told"), [(TIERED, True), (SWAPPED, False)], ids=["told", "untold"])
+def test_a_rollback_in_a_loads_window_restores_only_what_can_be_told(local_bank, fields, is_told):
+    bank = local_bank
+    bank.file = bank.region.open("ACCTS", "BANK.ACCOUNTS", key=(0, 6), recfm="F")
+    as_of = bank.log.clock.iso()
+    add_layout(bank, fields, **({"backfill": NONE} if is_told else {}))
+    bank.region.update(7, bank.file, record(PLAIN, 1, 1), record(fields, 1, 9))
+    bank.region.rollback(7)
+    bank("load", "accounts", unload(bank, "copy", record(PLAIN, 1, 9)), "--as-of", as_of)
+    bank.run()
+    assert_rows(bank, row(1, 1, tier="NONE") if is_told else row(1, 9))
+    assert needs_load(bank) != is_told
+
+
+def test_ims_segments_change_under_one_dbd_and_a_history_has_no_guessed_before(ironwake, backend):
+    bank = ImsBank(ironwake, backend)
+    (bank.folder / "bank.dbd").write_text(DBD.replace("CHARGENO,SEQ,U", "CHARGENO,SEQ,M"))
+    unit = bank.log.unit()
+    unit.insert(ROOT_SEGMENT, account_key(1), record(PLAIN, 1, 1))
+    unit.insert(ROOT_SEGMENT, account_key(2), record(PLAIN, 2, 2))
+    unit.insert(CHARGE_SEGMENT, charge_key(1, 5), charge(5, 100))
+    add_layout(bank, TIERED, backfill=NONE)
+    add_layout(bank, {"CHARGE-NO": "9(3)", "AMOUNT": "S9(2)V99", "KIND": "X"}, mapping="charges")
+    unit.replace(ROOT_SEGMENT, account_key(1), record(PLAIN, 1, 1), record(TIERED, 1, 3, tier="GOLD"))
+    unit.replace(CHARGE_SEGMENT, charge_key(1, 5), charge(5, 100), text("0050100K"))
+    unit.commit()
+    bank.mappings["charges"]["columns"] = ["CHARGE-NO", "KIND"]
+    bank.run()
+    assert_rows(bank, row(1, 3, tier="GOLD"), row(2, 2, tier="NONE"))
+    history = bank.target.query("SELECT _operation, acct_id, charge_no, kind FROM charges ORDER BY _ordinal, _operation")
+    assert [tuple(each.values()) for each in history] == [
+        ("insert", 1, 5, None),
+        ("before", 1, 5, None),
+        ("update", 1, 5, "K"),
+    ]
+
+
+@pytest.mark.parametrize("commands", [["run"], ["capture", "apply"]], ids="+".join)
+def test_sighup_takes_a_new_version_and_keeps_the_old_settings_over_a_wrong_file(bank, commands):
+    def hang_up(message, processes):
+        seen = [each.stderr.count(message) for each in processes]
+        bank.write()
+        for each, count in zip(processes, seen, strict=True):
+            each.send_signal(signal.SIGHUP)
+            each.wait_until(lambda each=each, count=count: each.stderr.count(message) > count, message)
+
+    def await_rows(*rows):
+        bank.write()
+        running[-1].wait_until(lambda: not bank.target.difference("accounts", list(rows)), "the rows")
+
+    bank.mappings["accounts"]["fields"] = {"OWNER": {"redact": True}}
+    early = bank.log.clock.iso()
+    insert(bank, record(PLAIN, 1))
+    running = [bank.start(command) for command in commands]
+    await_rows(row(1, 0, None))
+    layout = add_layout(bank, TIERED, start="soon", backfill=NONE)
+    hang_up("old settings stay", running)
+    layout["from"] = early
+    hang_up("already applied", running[-1:])
+    insert(bank, record(PLAIN, 2))
+    await_rows(row(1, 0, None), row(2, 0, None))
+    layout["from"] = bank.log.clock.iso()
+    hang_up("ironwake: reloaded", running)
+    insert(bank, record(TIERED, 3, tier="GOLD"))
+    await_rows(row(1, 0, None, tier="NONE"), row(2, 0, None, tier="NONE"), row(3, 0, None, tier="GOLD"))
+    for each in running:
+        each.stop()
