@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
+
 /* A command's options point into its stack, so they exist only while it runs. */
 static struct visit {
     option_visitor *visit;
@@ -24,6 +26,17 @@ void command_visit_options(const struct command *command, option_visitor *visit,
     visiting = (struct visit){0};
 }
 
+/* Takes effect as it is parsed, so that an error in a later argument has the format too. */
+static gboolean choose_log_format(const char *option, const char *value, gpointer unused, GError **failure)
+{
+    (void)unused;
+    struct error err;
+    if (log_set_format(value, option, &err))
+        return TRUE;
+    g_set_error_literal(failure, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, err.cause);
+    return FALSE;
+}
+
 bool command_parse(const struct command *command, int argc, char **argv, const GOptionEntry *options, int least,
                    int most, struct arguments *parsed, struct error *err)
 {
@@ -31,6 +44,8 @@ bool command_parse(const struct command *command, int argc, char **argv, const G
     const GOptionEntry shared[] = {
         {"set", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &parsed->overrides, "Override a setting of the pipeline file",
          "a.b=VALUE"},
+        {"log-format", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, choose_log_format,
+         "Write messages as text or json; the default is $IRONWAKE_LOG_FORMAT, or text", "FORMAT"},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &parsed->operands, NULL, command->operands},
         G_OPTION_ENTRY_NULL,
     };

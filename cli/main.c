@@ -66,7 +66,9 @@ int main(int argc, char **argv)
         return 2;
     }
     struct error err = {0};
-    if (dispatch(argc, argv, &err)) {
+    const char *format = g_getenv("IRONWAKE_LOG_FORMAT");
+    if ((format == NULL || *format == '\0' || log_set_format(format, "IRONWAKE_LOG_FORMAT", &err)) &&
+        dispatch(argc, argv, &err)) {
         if (fflush(stdout) == 0 && !ferror(stdout))
             return 0;
         error_set(&err, ERROR_FAILED, "could not write to standard output: %s", g_strerror(errno));

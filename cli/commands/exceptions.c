@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "apply/exceptions/exceptions.h"
+#include "base/log.h"
 #include "cli/record_listing.h"
 #include "cli/stages.h"
 
@@ -40,7 +41,7 @@ static bool list(const struct request *request, struct error *err)
     (void)err;
     g_autoptr(json_t) lines = request->by_cause ? group_by_cause(request->found) : json_incref(request->found);
     if (json_array_size(lines) == 0 && !request->as_json)
-        fputs("No exceptions.\n", stderr);
+        log_info("No exceptions.");
     size_t index;
     const json_t *line;
     json_array_foreach (lines, index, line) {

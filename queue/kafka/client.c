@@ -4,6 +4,7 @@
 #include <syslog.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "queue/kafka/security.h"
 
 /* librdkafka repeats a failure in its log only every 30 seconds. */
@@ -69,7 +70,7 @@ static void on_log(const rd_kafka_t *client, int level, const char *facility, co
 {
     struct kafka_queue *kafka = rd_kafka_opaque(client);
     if (level == LOG_DEBUG) {
-        g_printerr("librdkafka: %s: %s\n", facility, text);
+        log_debug("librdkafka: %s: %s", facility, text);
     } else if (strcmp(facility, "FAIL") == 0 || (level <= LOG_ERR && strcmp(facility, "ERROR") != 0)) {
         /* A connection that closes is a FAIL of a mild level. An ERROR repeats a FAIL, or only counts brokers. */
         const char *after_thread = g_str_has_prefix(text, "[thrd:") ? strstr(text, "]: ") : NULL;
