@@ -6,8 +6,11 @@
 #include "base/log.h"
 #include "base/shutdown.h"
 #include "capture/publisher.h"
+#include "capture/pulse.h"
 
 #define HEARTBEAT_INTERVAL (3 * SECOND)
+/* And one after about this many changes to a partition, so that the latest is never far from the topic's end. */
+#define HEARTBEAT_CHANGES 4096
 #define RESTART_POINT_INTERVAL (2 * SECOND)
 /* An idle capture repeats its restart point, so that retention never takes the last one. */
 #define IDLE_RESTART_POINT_INTERVAL (300 * SECOND)
@@ -18,13 +21,16 @@ struct capture {
     const struct capture_settings *settings;
     publisher *out;
     source *logs;
-    /* Our part of a restart point: `source`, `captured` (each source, and since when), `waiting`, `has_read`. */
+    /* Our part of a restart point: `source`, `captured` (each source, and since when), `waiting`, `has_read`,
+     * `pulse`. */
     json_t *reader;
     bool unsaved;        /* `reader` says something new */
     bool checked_names;  /* against those in the logs, on first catching up */
     int64_t saved_bytes; /* how much log had been read at the last restart point */
+    struct pulse pulse;
+    int64_t beat_changes; /* how many had been published at the last heartbeat */
     /* On the monotonic clock: */
-    int64_t save_after, saved_at, flushed_at, shown_at, active_at;
+    int64_t save_after, saved_at, flushed_at, shown_at, active_at, rested_at, looked_at;
 };
 
 static int64_t bytes_read(const struct capture *capture)
@@ -32,6 +38,35 @@ static int64_t bytes_read(const struct capture *capture)
     int64_t done, ahead;
     source_progress(capture->logs, &done, &ahead);
     return done;
+}
+
+static void note_backlog(struct capture *capture)
+{
+    struct publish_counts counts = publisher_counts(capture->out);
+    double yield = (double)(counts.changes + counts.commits + counts.rollbacks) / (double)MAX(bytes_read(capture), 1);
+    pulse_note_backlog(&capture->pulse, source_backlog(capture->logs), yield, g_get_real_time());
+}
+
+static json_t *take_pulse(struct capture *capture)
+{
+    capture->pulse.at = g_get_real_time();
+    capture->pulse.published = publisher_counts(capture->out).changes;
+    return pulse_to_json(&capture->pulse);
+}
+
+static bool put_heartbeat(struct capture *capture, struct error *err)
+{
+    g_autoptr(json_t) beat = take_pulse(capture);
+    g_autofree char *text = json_to_text(beat);
+    capture->beat_changes = capture->pulse.published;
+    return publisher_put_heartbeat(capture->out, bytes_of_text(text), err);
+}
+
+static bool flush_with_heartbeat(struct capture *capture, struct error *err)
+{
+    note_backlog(capture);
+    pulse_note_units(&capture->pulse, publisher_state(capture->out));
+    return put_heartbeat(capture, err) && publisher_flush(capture->out, err);
 }
 
 /* At a moment when the source cannot be saved, its last state stands: a restart then reads more again. */
@@ -46,6 +81,7 @@ static bool save(struct capture *capture, struct error *err)
     capture->saved_bytes = bytes_read(capture);
     if (capture->saved_bytes > 0)
         json_object_set_new(capture->reader, "has_read", json_true());
+    json_object_set_new(capture->reader, "pulse", take_pulse(capture));
     if (!publisher_restart_point(capture->out, capture->reader, err))
         return false;
     capture->unsaved = false;
@@ -114,6 +150,9 @@ static bool start(struct capture *capture, struct error *err)
     const struct capture_settings *settings = capture->settings;
     json_t *saved = publisher_state(capture->out)->reader;
     capture->reader = saved != NULL ? json_copy(saved) : json_object();
+    if (!pulse_from_json(&capture->pulse, json_object_get(saved, "pulse"), err))
+        return false;
+    capture->pulse = pulse_resume(&capture->pulse, g_get_real_time());
     capture->logs = source_open(settings->source, settings->mappings, settings->mapping_count,
                                 json_object_get(capture->reader, "source"), err);
     if (capture->logs != NULL && !adds_a_source(capture))
@@ -157,6 +196,11 @@ static bool tend(struct capture *capture, bool idle, struct error *err)
         capture->shown_at = now;
         show_progress(capture);
     }
+    /* Under steady traffic the moments with nothing to read are short, and must not be missed. */
+    if (now - (idle ? capture->rested_at : MAX(capture->rested_at, capture->looked_at)) >= PROGRESS_INTERVAL) {
+        *(idle ? &capture->rested_at : &capture->looked_at) = now;
+        note_backlog(capture);
+    }
     if (now >= capture->save_after) {
         note_waiting(capture, idle ? source_waiting(capture->logs) : json_array());
         capture->save_after = now + SECOND / 2;
@@ -164,10 +208,12 @@ static bool tend(struct capture *capture, bool idle, struct error *err)
             now - capture->saved_at >= IDLE_RESTART_POINT_INTERVAL)
             return save(capture, err);
     }
-    if (now - capture->flushed_at < HEARTBEAT_INTERVAL)
-        return true;
-    capture->flushed_at = now;
-    return publisher_heartbeat(capture->out, err);
+    if (now - capture->flushed_at >= HEARTBEAT_INTERVAL) {
+        capture->flushed_at = now;
+        return flush_with_heartbeat(capture, err);
+    }
+    int64_t changes = publisher_counts(capture->out).changes - capture->beat_changes;
+    return changes < HEARTBEAT_CHANGES * capture->settings->partitions || put_heartbeat(capture, err);
 }
 
 static bool pass_on(struct capture *capture, struct message *message, struct error *err)
@@ -227,6 +273,13 @@ static bool follow(struct capture *capture, struct error *err)
     return true;
 }
 
+static bool finish(struct capture *capture, struct error *err)
+{
+    capture->pulse.finished = capture->settings->once;
+    note_backlog(capture);
+    return save(capture, err) && flush_with_heartbeat(capture, err);
+}
+
 static void summarise(const struct capture *capture)
 {
     struct publish_counts counts = publisher_counts(capture->out);
@@ -247,7 +300,7 @@ bool capture_run(const struct capture_settings *settings, struct error *err)
     if (out == NULL)
         return false;
     struct capture capture = {.settings = settings, .out = out};
-    bool done = start(&capture, err) && follow(&capture, err) && save(&capture, err) && publisher_heartbeat(out, err);
+    bool done = start(&capture, err) && follow(&capture, err) && finish(&capture, err);
     log_progress_end("capture");
     if (done)
         summarise(&capture);

@@ -271,9 +271,9 @@ bool publisher_flush(publisher *out, struct error *err)
     return true;
 }
 
-bool publisher_heartbeat(publisher *out, struct error *err)
+bool publisher_put_heartbeat(publisher *out, struct bytes text, struct error *err)
 {
-    return publish_everywhere(out, MESSAGE_HEARTBEAT, (struct bytes){0}, err) && publisher_flush(out, err);
+    return publish_everywhere(out, MESSAGE_HEARTBEAT, text, err);
 }
 
 bool publisher_restart_point(publisher *out, json_t *reader, struct error *err)

@@ -26,6 +26,8 @@ bool publisher_put(publisher *out, struct message *message, struct error *err);
 /* Records a loss in every partition. `sources` lists what it touches, or is NULL for everything. */
 bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct error *err);
 
+bool publisher_put_heartbeat(publisher *out, struct bytes text, struct error *err);
+
 /* The logs have been read up to this order time, which the next heartbeat will tell. */
 void publisher_pass_time(publisher *out, int64_t time);
 
@@ -33,6 +35,5 @@ bool publisher_send(publisher *out, struct error *err);
 
 /* Each of these makes all durable, and fails if another capture has taken over. */
 bool publisher_flush(publisher *out, struct error *err);
-bool publisher_heartbeat(publisher *out, struct error *err);
 /* `reader` comes back as publisher_state()->reader after a restart. A diff gives NULL, and passes capture's on. */
 bool publisher_restart_point(publisher *out, json_t *reader, struct error *err);

@@ -381,6 +381,31 @@ void source_progress(const source *reader, int64_t *done, int64_t *ahead)
         add_progress(reader->batch->lane, done, ahead);
 }
 
+struct backlog source_backlog(const source *reader)
+{
+    struct backlog ahead = {.hold = reader->blocked_at != INT64_MIN ? HOLD_MERGE : HOLD_NONE};
+    for (size_t i = 0; i < reader->lanes->len; i++) {
+        const struct lane *lane = lane_at(reader, i);
+        if (!lane->asleep || !is_retired(lane) || lane->trouble != NULL)
+            backlog_add_lane(&ahead, lane, reader->fresh && is_ims(reader) && lane->head != NULL);
+    }
+    const struct batch_jobs *batch = reader->batch;
+    const struct job *job = batch != NULL ? feed_first(batch->jobs) : NULL;
+    bool in_job = batch != NULL && batch->lane != NULL;
+    if (in_job) {
+        backlog_add_lane(&ahead, batch->lane, false);
+        backlog_add_pending(&ahead, batch->running.time, reader->context.settings->feed);
+    }
+    if (job != NULL)
+        backlog_add_pending(&ahead, job->start.time, reader->context.settings->feed);
+    if (in_job || (job != NULL && (!job->ended || batch->lacks_log)))
+        ahead.hold = HOLD_BATCH_JOB;
+    /* Nothing holds up a source that is still moving. */
+    if (!reader->fresh || ahead.since == 0)
+        ahead.hold = HOLD_NONE;
+    return ahead;
+}
+
 int64_t source_time(const source *reader)
 {
     return reader->context.out.order_time;

@@ -4,6 +4,7 @@
  * to give. Only the interleaving of different logs may differ. */
 #pragma once
 #include "base/json.h"
+#include "capture/backlog.h"
 #include "queue/message.h"
 #include "schema/mapping.h"
 
@@ -70,3 +71,5 @@ int64_t source_time(const source *reader);
 
 /* Bytes of log read by this process, and bytes known to lie ahead. */
 void source_progress(const source *reader, int64_t *done, int64_t *ahead);
+/* As of the last step. */
+struct backlog source_backlog(const source *reader);

@@ -475,6 +475,7 @@ struct stream_status log_stream_status(const log_stream *log)
 {
     struct stream_status status = {
         .taken = log->taken, .has_files = log->files.entries->len > 0, .changed_at = log->files.changed_at};
+    status.reading = log->current != NULL ? log->current->path : NULL;
     for (size_t i = 0; i < log->files.entries->len; i++) {
         const struct catalog_entry *entry = catalog_entry_at(&log->files, i);
         bool is_log = entry->state == ENTRY_LOG;
@@ -490,6 +491,29 @@ struct stream_status log_stream_status(const log_stream *log)
         }
     }
     return status;
+}
+
+bool log_stream_rest_is_trivial(const log_stream *log, bool (*matters)(const void *context, struct bytes record),
+                                const void *context)
+{
+    g_auto(log_file) file = {0};
+    struct error ignored;
+    int budget = 16384;
+    for (size_t i = 0; i < log->files.entries->len; i++) {
+        const struct catalog_entry *entry = catalog_entry_at(&log->files, i);
+        if (entry->state != ENTRY_LOG || entry->spent)
+            continue;
+        struct log_place place = entry->place;
+        struct log_record record;
+        enum file_step step = log_file_open(&file, entry->path, log->files.type, &ignored);
+        while (step == FILE_RECORD && (step = log_file_next(&file, &place, &record, &ignored)) == FILE_RECORD) {
+            if (budget-- == 0 || (record.data.length > 0 && matters(context, record.data)))
+                return false;
+        }
+        if (step != FILE_END)
+            return false;
+    }
+    return true;
 }
 
 json_t *log_stream_save(const log_stream *log)

@@ -53,6 +53,7 @@ bool log_stream_recognizes_files(log_stream *log);
 
 struct stream_status {
     bool has_files;
+    const char *reading;    /* the path of the file that is being read; NULL once a peek has found no record */
     const char *unfinished; /* the path of a file that ends inside its first record or the next one, or NULL */
     int64_t unfinished_at;
     int64_t taken;        /* bytes, by this process */
@@ -61,6 +62,10 @@ struct stream_status {
     int64_t changed_at;   /* when a change was last seen, on the monotonic clock */
 };
 struct stream_status log_stream_status(const log_stream *log);
+
+/* Whether `matters` holds for none of the records that are yet to be taken. False too if there are very many. */
+bool log_stream_rest_is_trivial(const log_stream *log, bool (*matters)(const void *context, struct bytes record),
+                                const void *context);
 
 /* Sets the time, file and offset of `position` to those of the frontier. */
 void log_stream_locate(const log_stream *log, struct position *position);

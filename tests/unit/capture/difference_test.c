@@ -107,6 +107,8 @@ Test(difference, capture_and_a_diff_keep_each_others_state_in_their_restart_poin
     cr_assert_eq(g_hash_table_size(after_diff->units), 1);
     cr_assert_eq(published_compare(after_diff, change_partition(&change.change, PARTITIONS), &change.position),
                  POSITION_PUBLISHED);
-    assert_ok(publisher_heartbeat(capture, &err) && publisher_restart_point(capture, reader, &err), err);
+    assert_ok(publisher_put_heartbeat(capture, (struct bytes){0}, &err) && publisher_flush(capture, &err) &&
+                  publisher_restart_point(capture, reader, &err),
+              err);
     cr_assert_eq(publish(1, 2, 10, true), DIFFERENCE_REPEATED);
 }

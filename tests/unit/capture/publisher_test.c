@@ -83,7 +83,8 @@ Test(publisher, crashes_and_replaced_writers_leave_what_an_unbroken_run_does)
         out = start("broken");
         if (replaced != NULL && runs % 2 == 0) {
             put_scripted(replaced, n);
-            cr_assert_not(publisher_heartbeat(replaced, &err));
+            cr_assert_not(publisher_put_heartbeat(replaced, (struct bytes){0}, &err) &&
+                          publisher_flush(replaced, &err));
             cr_assert_not_null(strstr(err.cause, "taken over"));
         }
         for (n = (int)json_integer_value(publisher_state(out)->reader);
@@ -138,7 +139,7 @@ Test(publisher, learns_of_an_operators_word_while_it_runs)
     cr_assert_str_eq(json_member_text(unit, "state"), "in-doubt");
     cr_assert_eq(json_member_integer(unit, "changes"), 2);
 
-    assert_ok(publisher_heartbeat(out, &err), err);
+    assert_ok(publisher_put_heartbeat(out, (struct bytes){0}, &err) && publisher_flush(out, &err), err);
     cr_assert_eq(g_hash_table_size(publisher_state(out)->units), 0);
     cr_assert_null(capture_settle_unit(handle, "topic", "U", OUTCOME_COMMIT, &err));
     cr_assert_eq(err.kind, ERROR_CONFIG);
