@@ -58,10 +58,12 @@ struct pipeline *stage_load(const struct command *command, int argc, char **argv
                : NULL;
 }
 
-struct pipeline *stage_load_for_capture(const struct command *command, int argc, char **argv, struct error *err)
+struct pipeline *stage_load_for_capture(const struct command *command, int argc, char **argv, char **listen,
+                                        struct error *err)
 {
     gboolean once = FALSE, accept_gap = FALSE;
     const GOptionEntry options[] = {OPTION_ONCE(&once),
+                                    OPTION_LISTEN(listen),
                                     {"accept-gap", 0, 0, G_OPTION_ARG_NONE, &accept_gap,
                                      "Go on past a log that is lost for good; the mappings then need a load", NULL},
                                     G_OPTION_ENTRY_NULL};

@@ -15,8 +15,16 @@ struct apply_settings stage_command(const struct pipeline *loaded);
 /* Parses a command whose first operand is a pipeline file, and loads that. */
 struct pipeline *stage_load(const struct command *command, int argc, char **argv, const GOptionEntry *options,
                             struct error *err);
-/* The same with capture's options, --once and --accept-gap, which it sets in the pipeline's source. */
-struct pipeline *stage_load_for_capture(const struct command *command, int argc, char **argv, struct error *err);
+/* The same with capture's options, --once and --accept-gap, which it sets in the pipeline's source, and
+ * --listen, whose address the caller frees. */
+struct pipeline *stage_load_for_capture(const struct command *command, int argc, char **argv, char **listen,
+                                        struct error *err);
+
+#define OPTION_LISTEN(address)                                                                                         \
+    {                                                                                                                  \
+        "listen", 0, 0, G_OPTION_ARG_FILENAME, address,                                                                \
+            "Serve metrics, probes and a status page at HOST:PORT; a bare port is on loopback", "ADDRESS"              \
+    }
 
 #define OPTION_ONCE(flag)                                                                                              \
     {                                                                                                                  \

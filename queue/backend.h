@@ -36,6 +36,8 @@ struct queue_ops {
     bool (*trim)(struct queue *queue, const char *topic, int partition, int64_t offset, struct error *err);
     /* Succeeds if someone else has just done it. */
     bool (*widen_topic)(struct queue *queue, const char *topic, int partitions, struct error *err);
+    void (*shown_progress)(struct queue *queue, const char *topic, int partitions, int64_t *next_offsets); /* or NULL */
+    struct retention_limits (*retention)(struct queue *queue, const char *topic);                          /* or NULL */
 
     /* A handle is stopped even if it failed to start. */
     bool (*writer_start)(struct queue_writer *writer, struct error *err);

@@ -151,6 +151,20 @@ bool queue_trim(queue *handle, const char *topic, int partition, int64_t offset,
     return handle->ops->trim(handle, topic, partition, offset, err);
 }
 
+void queue_shown_progress(queue *handle, const char *topic, int partitions, int64_t *next_offsets)
+{
+    for (int i = 0; i < partitions; i++)
+        next_offsets[i] = -1;
+    if (handle->ops->shown_progress != NULL)
+        handle->ops->shown_progress(handle, topic, partitions, next_offsets);
+}
+
+struct retention_limits queue_retention(queue *handle, const char *topic)
+{
+    return handle->ops->retention != NULL ? handle->ops->retention(handle, topic)
+                                          : (struct retention_limits){true, -1, -1};
+}
+
 queue_writer *queue_writer_open(queue *handle, const char *topic, int partitions, struct error *err)
 {
     g_autoptr(queue_writer) writer = g_malloc0(handle->ops->writer_size);

@@ -59,6 +59,16 @@ bool queue_offsets(queue *handle, const char *topic, int partition, struct offse
 /* Removes the records before `offset`, or as many of them as can go alone. */
 bool queue_trim(queue *handle, const char *topic, int partition, int64_t offset, struct error *err);
 
+/* The next offset that the group of queue_use shows for each partition, or -1. */
+void queue_shown_progress(queue *handle, const char *topic, int partitions, int64_t *next_offsets);
+
+/* How old, in microseconds, and how large a partition may grow before it loses messages. -1 is no limit. */
+struct retention_limits {
+    bool known;
+    int64_t time, bytes;
+};
+struct retention_limits queue_retention(queue *handle, const char *topic);
+
 struct queue_record {
     struct bytes key, value; /* either may be absent */
     struct bytes headers;    /* pairs of an Avro string and an Avro ["null", "bytes"] */

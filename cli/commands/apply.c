@@ -2,6 +2,7 @@
 #include "base/shutdown.h"
 #include "cli/reload.h"
 #include "cli/stages.h"
+#include "cli/watch/listener.h"
 
 static bool apply_and_reload(const struct pipeline *loaded, const struct apply_settings *first, struct error *err)
 {
@@ -22,7 +23,9 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     gboolean once = FALSE;
     g_autofree char *from = NULL;
     g_autofree char *condensed = NULL;
+    g_autofree char *listen = NULL;
     const GOptionEntry options[] = {OPTION_ONCE(&once),
+                                    OPTION_LISTEN(&listen),
                                     {"from", 0, 0, G_OPTION_ARG_FILENAME, &from,
                                      "Restart at the first unit committed at or after this time", "TIME"},
                                     {"condensed", 0, 0, G_OPTION_ARG_FILENAME, &condensed,
@@ -37,11 +40,16 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     if (from != NULL && condensed != NULL)
         return error_set(err, ERROR_CONFIG, "--from is for the queue, and does not go with --condensed");
     struct apply_settings settings = stage_apply(loaded, once || condensed != NULL ? &now : NULL);
+    listener *ear = NULL;
+    if (!listener_start(&ear, listen, loaded, (struct duties){.applies = true}, err))
+        return false;
+    settings.progress = listener_engines(ear);
     if (condensed != NULL)
-        return restart_from_files(&settings, condensed, err);
+        return listener_end(ear, restart_from_files(&settings, condensed, err), err);
     /* 0 stands for no time. */
-    return (from == NULL || restart_from_time(&settings, MAX(time, 1), once, err)) &&
-           apply_and_reload(loaded, &settings, err);
+    bool done = (from == NULL || restart_from_time(&settings, MAX(time, 1), once, err)) &&
+                apply_and_reload(loaded, &settings, err);
+    return listener_end(ear, done, err);
 }
 
 const struct command apply_command = {

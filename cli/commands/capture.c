@@ -1,13 +1,16 @@
 #include "base/shutdown.h"
 #include "cli/reload.h"
 #include "cli/stages.h"
+#include "cli/watch/listener.h"
 
 static bool run(const struct command *command, int argc, char **argv, struct error *err)
 {
     shutdown_on_signals();
     reload_on_signal();
-    g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, err);
-    if (loaded == NULL)
+    g_autofree char *listen = NULL;
+    g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, &listen, err);
+    listener *ear = NULL;
+    if (loaded == NULL || !listener_start(&ear, listen, loaded, (struct duties){.captures = true}, err))
         return false;
     g_auto(reload) cycle = {.current = loaded};
     bool done;
@@ -16,7 +19,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
         struct capture_settings settings = stage_capture(cycle.current, !loaded->source.following);
         done = capture_run(&settings, err);
     } while (reload_next(&cycle));
-    return done;
+    return listener_end(ear, done, err);
 }
 
 const struct command capture_command = {

@@ -2,6 +2,7 @@
 #include "base/shutdown.h"
 #include "cli/reload.h"
 #include "cli/stages.h"
+#include "cli/watch/listener.h"
 
 struct capture_thread {
     struct capture_settings settings;
@@ -20,13 +21,14 @@ static gpointer run_capture(gpointer data)
 }
 
 /* Apply goes on until it has written all that capture published, even if capture ends by failing. */
-static bool run_both(const struct pipeline *loaded, bool once, struct error *err)
+static bool run_both(const struct pipeline *loaded, bool once, listener *ear, struct error *err)
 {
     struct capture_thread capture = {.settings = stage_capture(loaded, once)};
     struct apply_settings apply = stage_apply(loaded, &capture.ended);
     apply.patience = capture.settings.patience;
     apply.once = once;
     apply.stop = reload_flag();
+    apply.progress = listener_engines(ear);
     GThread *thread = g_thread_new("capture", run_capture, &capture);
     bool applied = apply_run(&apply, err);
     /* A fault in the logs may be why the data does not fit, so capture is heard out and its error is the one given. */
@@ -49,15 +51,18 @@ static bool run(const struct command *command, int argc, char **argv, struct err
 {
     shutdown_on_signals();
     reload_on_signal();
-    g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, err);
-    if (loaded == NULL)
+    g_autofree char *listen = NULL;
+    g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, &listen, err);
+    listener *ear = NULL;
+    if (loaded == NULL ||
+        !listener_start(&ear, listen, loaded, (struct duties){.captures = true, .applies = true}, err))
         return false;
     g_auto(reload) cycle = {.current = loaded, .applies = true};
     bool done;
     do {
-        done = run_both(cycle.current, !loaded->source.following, err);
+        done = run_both(cycle.current, !loaded->source.following, ear, err);
     } while (reload_next(&cycle));
-    return done;
+    return listener_end(ear, done, err);
 }
 
 const struct command run_command = {

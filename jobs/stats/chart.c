@@ -24,7 +24,15 @@ static int64_t place_of(struct timeline line, const json_t *row)
     return line.count - 1 - (line.last - json_member_integer(row, "start")) / line.step;
 }
 
-/* A round figure at or above the highest bar, whose half is whole too. */
+double chart_round_up(enum figure_unit of, double highest)
+{
+    if (of == UNIT_BYTES)
+        return exp2(ceil(log2(MAX(highest, 2))));
+    double unit = of == UNIT_COUNT ? 1 : highest >= 86400 ? 86400 : highest >= 3600 ? 3600 : highest >= 60 ? 60 : 0.001;
+    double step = 2 * unit * pow(10, floor(log10(MAX(highest / unit / 2, 1))));
+    return MAX(ceil(highest / step), 1) * step;
+}
+
 static double top_of_scale(const struct chart *chart, struct timeline line, const json_t *rows)
 {
     double highest = 0;
@@ -36,15 +44,7 @@ static double top_of_scale(const struct chart *chart, struct timeline line, cons
             height = chart->stacks ? height + value_of(row, series) : MAX(height, value_of(row, series));
         highest = place_of(line, row) >= 0 ? MAX(highest, height) : highest;
     }
-    if (chart->unit == UNIT_BYTES)
-        return exp2(ceil(log2(MAX(highest, 2))));
-    double unit = chart->unit == UNIT_COUNT ? 1
-                  : highest >= 86400        ? 86400
-                  : highest >= 3600         ? 3600
-                  : highest >= 60           ? 60
-                                            : 0.001;
-    double step = 2 * unit * pow(10, floor(log10(MAX(highest / unit / 2, 1))));
-    return MAX(ceil(highest / step), 1) * step;
+    return chart_round_up(chart->unit, highest);
 }
 
 static void append_scale(GString *page, const struct chart *chart, double top)

@@ -21,5 +21,8 @@ struct timeline {
 /* Appends a <figure>. `rows` are one mapping's, in order, each with its "start". */
 void chart_append(GString *page, const struct chart *chart, struct timeline line, const json_t *rows);
 
+/* A round figure at or above `highest`, whose half is whole too. */
+double chart_round_up(enum figure_unit of, double highest);
+
 /* As g_string_append_printf, with each argument escaped for HTML. */
 void html_append(GString *page, const char *format, ...) G_GNUC_PRINTF(2, 3);

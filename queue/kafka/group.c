@@ -239,13 +239,8 @@ void queue_group_show(queue_group *group, const int64_t *offsets)
 
 bool queue_group_read(queue_group *group, int64_t *offsets)
 {
-    g_autoptr(rd_kafka_topic_partition_list_t) list = rd_kafka_topic_partition_list_new(group->request.partitions);
-    rd_kafka_topic_partition_list_add_range(list, group->request.topic, 0, group->request.partitions - 1);
-    if (group->client == NULL || rd_kafka_committed(group->client, list, REQUEST_MS) != RD_KAFKA_RESP_ERR_NO_ERROR)
-        return false;
-    for (int i = 0; i < list->cnt; i++)
-        offsets[list->elems[i].partition] = MAX(list->elems[i].offset, NO_OFFSET);
-    return true;
+    return group->client != NULL &&
+           kafka_committed(group->client, group->request.topic, group->request.partitions, REQUEST_MS, offsets);
 }
 
 static rd_kafka_error_t *send_in_transaction(rd_kafka_t *producer, const char *name,

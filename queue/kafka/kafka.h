@@ -63,6 +63,9 @@ rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, struct
 bool kafka_fail(struct kafka_queue *kafka, rd_kafka_resp_err_t code, struct error *err, const char *action, ...)
     G_GNUC_PRINTF(4, 5);
 
+/* The offsets of the client's group, with -1 for a partition that has none. False if the brokers do not tell. */
+bool kafka_committed(rd_kafka_t *client, const char *topic, int partitions, int timeout_ms, int64_t *offsets);
+
 /* The topic's max.message.bytes, or 0 if the brokers do not tell us. */
 int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic);
 

@@ -90,7 +90,8 @@ static bool kafka_widen_topic(struct queue *base, const char *name, int partitio
     return error_set_hint(err, "Have it raised to %d partitions, and run the command again.", partitions);
 }
 
-int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic)
+/* False if the brokers do not tell us. */
+static bool read_topic_setting(struct kafka_queue *kafka, const char *topic, const char *name, int64_t *number)
 {
     g_autoptr(rd_kafka_ConfigResource_t) asked = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
     g_autoptr(rd_kafka_AdminOptions_t) options = rd_kafka_AdminOptions_new(kafka->consumer, RD_KAFKA_ADMIN_OP_ANY);
@@ -99,17 +100,35 @@ int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic)
     rd_kafka_DescribeConfigs(kafka->consumer, &asked, 1, options, replies);
     g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
     if (rd_kafka_event_error(reply) != RD_KAFKA_RESP_ERR_NO_ERROR)
-        return 0;
+        return false;
     size_t count = 0;
     const rd_kafka_ConfigResource_t **described =
         rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(reply), &count);
     const rd_kafka_ConfigEntry_t **entries = count > 0 ? rd_kafka_ConfigResource_configs(described[0], &count) : NULL;
     for (size_t i = 0; i < count; i++) {
         const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-        if (value != NULL && strcmp(rd_kafka_ConfigEntry_name(entries[i]), "max.message.bytes") == 0)
-            return g_ascii_strtoll(value, NULL, 10);
+        if (value != NULL && strcmp(rd_kafka_ConfigEntry_name(entries[i]), name) == 0) {
+            *number = g_ascii_strtoll(value, NULL, 10);
+            return true;
+        }
     }
-    return 0;
+    return false;
+}
+
+int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic)
+{
+    int64_t bytes = 0;
+    return read_topic_setting(kafka, topic, "max.message.bytes", &bytes) ? bytes : 0;
+}
+
+static struct retention_limits kafka_retention(struct queue *base, const char *topic)
+{
+    struct kafka_queue *kafka = (struct kafka_queue *)base;
+    int64_t milliseconds = -1, bytes = -1;
+    bool known = read_topic_setting(kafka, topic, "retention.ms", &milliseconds) &&
+                 read_topic_setting(kafka, topic, "retention.bytes", &bytes);
+    bool endless = milliseconds < 0 || milliseconds > INT64_MAX / MILLISECOND;
+    return (struct retention_limits){known, endless ? -1 : milliseconds * MILLISECOND, MAX(bytes, -1)};
 }
 
 char *kafka_cluster_id(struct queue *base)
@@ -155,6 +174,22 @@ static bool kafka_trim(struct queue *base, const char *topic, int partition, int
     return code == RD_KAFKA_RESP_ERR_NO_ERROR || kafka_fail(kafka, code, err, "trim topic \"%s\"", topic);
 }
 
+bool kafka_committed(rd_kafka_t *client, const char *topic, int partitions, int timeout_ms, int64_t *offsets)
+{
+    g_autoptr(rd_kafka_topic_partition_list_t) list = rd_kafka_topic_partition_list_new(partitions);
+    rd_kafka_topic_partition_list_add_range(list, topic, 0, partitions - 1);
+    if (rd_kafka_committed(client, list, timeout_ms) != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return false;
+    for (int i = 0; i < list->cnt; i++)
+        offsets[list->elems[i].partition] = MAX(list->elems[i].offset, -1);
+    return true;
+}
+
+static void kafka_shown_progress(struct queue *base, const char *topic, int partitions, int64_t *next_offsets)
+{
+    kafka_committed(((struct kafka_queue *)base)->consumer, topic, partitions, 2000, next_offsets);
+}
+
 static void kafka_close(struct queue *base)
 {
     struct kafka_queue *kafka = (struct kafka_queue *)base;
@@ -175,6 +210,8 @@ static const struct queue_ops kafka_ops = {
     .offsets = kafka_offsets,
     .trim = kafka_trim,
     .widen_topic = kafka_widen_topic,
+    .shown_progress = kafka_shown_progress,
+    .retention = kafka_retention,
     .writer_start = kafka_writer_start,
     .writer_stop = kafka_writer_stop,
     .write = kafka_write,
