@@ -220,7 +220,8 @@ static bool take_leftover(void *context, size_t mapping, const struct message *r
     session *work = cutover->shares[change_partition(&record->change, cutover->request.settings->partitions)].work;
     struct ended_change ended = {.message = *record, .fate = FATE_COMMITTED};
     ended.message.origin = ended.message.unit = bytes_of_text(cutover->origin);
-    ended.message.position.time = cutover->request.as_of != 0 ? cutover->request.as_of : g_get_real_time();
+    /* The time chooses the layout, and another may come into force while the load runs. */
+    ended.message.position.time = cutover->request.layouts_at != 0 ? cutover->request.layouts_at : g_get_real_time();
     memcpy(ended.message.stream, checkpoint_load_stream(&work->point), STREAM_ID_LENGTH);
     struct message commit = ended.message;
     commit.kind = MESSAGE_MARKER;
