@@ -37,6 +37,7 @@ static bool run_command(const char *name, struct invocation *call)
     process->reads_as_capture = call->reads_as_capture;
     process->rivalled = call->changes_tables && commands_may_overlap;
     call->settings = stage_command(site_pipeline());
+    call->settings.is_load = call->intent.end > 0;
     thread_join(thread_start(process, invoke, call));
     if (call->done)
         return true;
@@ -81,7 +82,7 @@ bool command_mapping(enum spill_verb verb, size_t table, int64_t time)
 /* A copy reads each hierarchy at some moment of its own. */
 static bool add_copy(refill *cutover, const struct intent *copy, struct error *err)
 {
-    struct position position = {.file = bytes_of_text("copy")};
+    struct position position = {.time = copy->as_of, .file = bytes_of_text("copy")};
     int64_t moment = 0;
     for_records (record) {
         if (record->parent == NULL)
@@ -89,7 +90,7 @@ static bool add_copy(refill *cutover, const struct intent *copy, struct error *e
         const struct event *found = record_at(record, moment);
         if (found == NULL)
             continue;
-        struct change change = event_unloaded(found);
+        struct change change = event_unloaded(found, copy->as_of);
         trace("the copy has event %d", found->serial);
         position.record++;
         if (!refill_add(cutover, &change, &position, err))
@@ -108,7 +109,8 @@ static bool load(const struct invocation *call, struct error *err)
                                      .mapping_count = copy->end - copy->first,
                                      .id = id,
                                      .as_of = call->tells_times ? copy->as_of : 0,
-                                     .until = call->tells_times ? copy->until : 0};
+                                     .until = call->tells_times ? copy->until : 0,
+                                     .layouts_at = copy->as_of};
     struct refill_counts counts[MOST_MAPPINGS] = {0};
     bool done_before;
     trace("of \"%s\", from a copy of %f to %f%s", site.tables[copy->first].name, seconds_in(copy->as_of),
@@ -119,6 +121,9 @@ static bool load(const struct invocation *call, struct error *err)
 
 bool command_load(size_t table, int64_t as_of, int64_t until, bool tells_times)
 {
+    /* No copy is taken while the records are reformatted. */
+    if (as_of < site.layout_from)
+        until = MIN(until, site.layout_from - 1);
     struct intent intent = {site.is_ims ? 0 : table, site.is_ims ? site.table_count : table + 1, as_of, until};
     bool done = run_command(
         "load",

@@ -81,9 +81,8 @@ static gpointer meddle(gpointer unused)
 
 static void bring_back(size_t table)
 {
-    bool is_on_its_way = model_is_in_state(table, STATE_CATCHING_UP) || model_is_in_state(table, STATE_DRAINING);
-    if (model_is_in_state(table, STATE_ACTIVE) || is_on_its_way) {
-        if (model_needs_load(table) || model_is_overtaken())
+    if (!model_is_offline(table)) {
+        if (supervisor_take_unsafe_layout(table) || model_needs_load(table) || model_is_overtaken())
             command_load(table, now(), now(), true);
     } else if (!command_mapping(VERB_ACTIVATE, table, 0) && dice_chance(50) &&
                command_mapping(VERB_DISCARD, table, 0) && load_recent_copy(table)) {

@@ -1,5 +1,7 @@
 #include "site.h"
 
+#include "image.h"
+#include "world/faults.h"
 #include "world/memory_target.h"
 #include "world/scheduler.h"
 
@@ -35,6 +37,11 @@ static void append_mapping(GString *text, const struct site_table *table, bool m
         g_string_append_printf(text, "dataset: %s, key: [REC-KEY], ", name);
     if (table->kind != ANY_KIND)
         g_string_append_printf(text, "where: {KIND: %s}, ", table->kind == KIND_A ? "A" : "L");
+    if (site.layout_change != CHANGE_NONE)
+        g_string_append_printf(
+            text, "layouts: [{from: %s, copybook: %s.cpy%s}], ", time_format(site.layout_from).text,
+            site.layout_change == CHANGE_UNSAFE ? "unsigned" : "wider",
+            site.layout_change == CHANGE_BACKFILLED ? ", backfill: {TIER: " G_STRINGIFY(REFORMATTED_TIER) "}" : "");
     g_string_append_printf(text, "fields: {REC-KEY: {name: %s_key}%s}}\n", table->name,
                            mended ? ", AMOUNT: {if_invalid: set-null}" : "");
 }
@@ -68,6 +75,8 @@ void site_draw(void)
     static const int partition_counts[] = {1, 1, 1, 2, MOST_SITE_PARTITIONS};
     /* The source never conflicts with a table that is right, so the strict ones say most. */
     static const char *const conflict_policies[] = {"stop", "stop", "upsert", "exception", "adaptive"};
+    static const enum layout_change_kind layout_changes[] = {CHANGE_BACKFILLED, CHANGE_BACKFILLED,
+                                                             CHANGE_WITHOUT_BACKFILL, CHANGE_UNSAFE};
     const struct shape *shape = &dice_pick(shapes);
     site = (struct site){.is_ims = shape->is_ims,
                          .sources = shape->is_ims ? segments : data_sets,
@@ -75,6 +84,8 @@ void site_draw(void)
                          .table_count = shape->table_count,
                          .partitions = dice_pick(partition_counts)};
     site.logs_cascades = site.is_ims && dice_chance(50);
+    site.layout_change = fault_strikes(LAYOUT_CHANGE) ? dice_pick(layout_changes) : CHANGE_NONE;
+    site.layout_from = site.layout_change != CHANGE_NONE ? START_OF_TIME + dice_between(1, 2) * SECOND : NEVER;
     site.diverts = dice_chance(70);
     const char *on_conflict = dice_pick(conflict_policies);
     g_autofree char *settings =

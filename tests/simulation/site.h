@@ -8,6 +8,9 @@
 /* In IBM-037. */
 enum kind { ANY_KIND = 0, KIND_A = 0xC1, KIND_L = 0xD3, KIND_X = 0xE7 };
 
+/* Each adds a field and moves another. */
+enum layout_change_kind { CHANGE_NONE, CHANGE_BACKFILLED, CHANGE_WITHOUT_BACKFILL, CHANGE_UNSAFE };
+
 struct site_table {
     const char *name;
     int source;     /* an index into the site's sources */
@@ -20,6 +23,8 @@ struct site {
     const struct site_table *tables;
     size_t table_count;
     int partitions;
+    enum layout_change_kind layout_change;
+    int64_t layout_from; /* when every record is reformatted; or NEVER */
     bool diverts;
     bool is_mended; /* an invalid amount is now set to null, and the tables' constraint is gone */
     const struct pipeline *pipelines[2];

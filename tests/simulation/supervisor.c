@@ -21,6 +21,7 @@ static struct {
     int process_count;
     bool stopping;
     bool had_loss, had_expiry, had_restore, has_broken_spill;
+    bool needs_remaking[MOST_MAPPINGS];
     int lost_partition;
     int64_t lost_offset; /* or -1 */
 } supervisor;
@@ -96,6 +97,13 @@ bool supervisor_take_broken_spill(void)
     return is_broken;
 }
 
+bool supervisor_take_unsafe_layout(size_t table)
+{
+    bool stopped = supervisor.needs_remaking[table];
+    supervisor.needs_remaking[table] = false;
+    return stopped;
+}
+
 /* A restored checkpoint may need entries that were trimmed once they had been applied. */
 static bool is_broken_spill(const struct error *err)
 {
@@ -117,6 +125,8 @@ static bool is_explained(const struct process *ended, const struct error *err)
         /* A load must be run again if an exception was dismissed under it. */
         return ended->troubled || ended->rivalled || ended->stopping ||
                (ended->role == ROLE_COMMAND && strstr(err->cause, "\"ironwake_exceptions\" has changed") != NULL);
+    case ERROR_CONFIG:
+        return site.layout_change == CHANGE_UNSAFE && strstr(err->cause, "cannot be carried over") != NULL;
     default:
         return false;
     }
@@ -134,6 +144,12 @@ void judge_failure(struct process *ended, const struct error *err)
         note(STOP_AT_RECORD);
         site_mend();
     }
+    for (size_t i = 0; err->kind == ERROR_CONFIG && i < site.table_count; i++) {
+        if (strstr(err->cause, site.tables[i].name) != NULL) {
+            note(STOP_AT_LAYOUT);
+            supervisor.needs_remaking[i] = true;
+        }
+    }
     supervisor.has_broken_spill |= is_broken_spill(err);
     if (err->kind == ERROR_DAMAGED && ended->role == ROLE_APPLY && supervisor_has_loss()) {
         note(STOP_AT_LOSS);
@@ -143,9 +159,10 @@ void judge_failure(struct process *ended, const struct error *err)
 
 static gpointer serve(gpointer data)
 {
+    static const atomic_bool at_once = true;
     struct service *service = data;
     struct capture_settings capturing = stage_capture(site_pipeline(), false);
-    struct apply_settings applying = stage_apply(site_pipeline(), NULL);
+    struct apply_settings applying = stage_apply(site_pipeline(), dice_chance(15) ? &at_once : NULL);
     struct error err = {0};
     trace("starts");
     if (!(service->process->role == ROLE_CAPTURE ? capture_run(&capturing, &err) : apply_run(&applying, &err)))
@@ -190,6 +207,16 @@ static bool seems_to_run(enum role role)
     return false;
 }
 
+/* An apply that was replaced stands by, so the platform scales down in time. */
+static void retire_spare(void)
+{
+    const struct service *chosen = supervisor.services->len > 2 && dice_chance(15)
+                                       ? supervisor.services->pdata[dice_between(0, supervisor.services->len - 1)]
+                                       : NULL;
+    if (chosen != NULL && chosen->process->role == ROLE_APPLY)
+        chosen->process->stopping = true;
+}
+
 static gpointer watch(gpointer unused)
 {
     static const double restart_percents[] = {100, 60, 20};
@@ -200,6 +227,7 @@ static gpointer watch(gpointer unused)
             if (seems_to_run(role) ? fault_strikes(SECOND_CAPTURE + role) : dice_chance(restart_percent))
                 start_service(role);
         }
+        retire_spare();
         perhaps_lose_a_message();
         perhaps_expire_messages();
         await(&supervisor, now() + dice_between(20 * MILLISECOND, 400 * MILLISECOND));

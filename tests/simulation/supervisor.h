@@ -12,6 +12,8 @@ bool supervisor_has_loss(void);
 void supervisor_restore_target(void);
 /* Whether apply has stopped at a gap in a spill since the last call. */
 bool supervisor_take_broken_spill(void);
+/* The same for an unsafe layout of this table. */
+bool supervisor_take_unsafe_layout(size_t table);
 
 struct process *process_new(enum role role, const char *name);
 /* Fails the run unless some fault explains the error. Mends what it stopped at, as an operator would. */

@@ -1,5 +1,6 @@
 #include "workload.h"
 
+#include "image.h"
 #include "world/faults.h"
 #include "world/memory_target.h"
 #include "world/scheduler.h"
@@ -13,12 +14,6 @@ struct drawing {
     struct work_unit *open[MOST_OPEN_UNITS];
     double end_percent, before_image_percent;
 };
-
-static void put_packed(uint8_t *at, int number)
-{
-    at[0] = (uint8_t)(number / 100 << 4 | number / 10 % 10);
-    at[1] = (uint8_t)(number % 10 << 4 | 0xC);
-}
 
 static struct change change_of(const struct record *record)
 {
@@ -35,7 +30,7 @@ static void add_record(struct record *parent, int type, int number)
     *record = parent != NULL ? *parent : (struct record){.root = record};
     record->parent = parent;
     record->source = type;
-    put_packed(record->key + record->depth * KEY_BYTES, number);
+    image_put_packed(record->key + record->depth * KEY_BYTES, number);
     record->path[record->depth++] = number;
     struct change change = change_of(record);
     record->partition = change_partition(&change, site.partitions);
@@ -49,17 +44,6 @@ const struct event *record_at(const struct record *record, int64_t time)
     while (change != NULL && (change->time > time || change->undone_at <= time))
         change = change->previous;
     return change != NULL && event_writes(change) ? change : NULL;
-}
-
-const struct event *event_of_image(struct bytes image)
-{
-    if (image.length != IMAGE_BYTES)
-        return NULL;
-    int serial = (image.data[3] >> 4) * 100 + (image.data[3] & 0xF) * 10 + (image.data[4] >> 4);
-    return serial >= 1 && serial <= workload.event_count &&
-                   memcmp(workload.events[serial - 1].image, image.data, IMAGE_BYTES) == 0
-               ? &workload.events[serial - 1]
-               : NULL;
 }
 
 static struct event *add_event(const struct drawing *drawing, enum event_kind kind, struct work_unit *unit)
@@ -83,12 +67,8 @@ static void draw_image(struct event *change)
                    : fault_strikes(REJECTED_RECORD) ? FLAW_REJECTED
                                                     : FLAW_NONE;
     change->amount = change->flaw == FLAW_REJECTED ? FORBIDDEN_AMOUNT : (int)dice_between(0, 900);
-    put_packed(change->image, change->record->path[change->record->depth - 1]);
-    change->image[2] = (uint8_t)change->record_kind;
-    put_packed(change->image + 3, change->serial);
-    put_packed(change->image + 5, change->amount);
-    if (change->flaw == FLAW_INVALID)
-        change->image[5] = 0xAB;
+    change->tier = change->time < site.layout_from ? REFORMATTED_TIER : (int)dice_between(0, 6);
+    image_write(change);
     workload.has_flaws |= change->flaw != FLAW_NONE;
 }
 
@@ -192,10 +172,31 @@ static void end_unit(const struct drawing *drawing, struct work_unit *unit)
     }
 }
 
+static void end_all_units(struct drawing *drawing)
+{
+    for (size_t i = 0; i < MOST_OPEN_UNITS; i++) {
+        drawing->time++;
+        if (drawing->open[i] != NULL)
+            end_unit(drawing, g_steal_pointer(&drawing->open[i]));
+    }
+}
+
+/* Units may stay open across a new layout, unless it is unsafe. */
+static void pass_time(struct drawing *drawing)
+{
+    int64_t time = drawing->time + (dice_chance(10) ? dice_between(1, SECOND) : dice_between(1, MILLISECOND));
+    if (drawing->time < site.layout_from && time + MOST_OPEN_UNITS >= site.layout_from) {
+        if (site.layout_change == CHANGE_UNSAFE || dice_chance(50))
+            end_all_units(drawing);
+        time = MAX(time, site.layout_from);
+    }
+    drawing->time = time;
+}
+
 static void take_step(struct drawing *drawing)
 {
     struct work_unit **open = &dice_pick(drawing->open);
-    drawing->time += dice_chance(10) ? dice_between(1, SECOND) : dice_between(1, MILLISECOND);
+    pass_time(drawing);
     if (*open == NULL) {
         *open = &workload.units[workload.unit_count++];
         **open = (struct work_unit){0};
@@ -242,11 +243,8 @@ void workload_draw(void)
     }
     for (int64_t steps = dice_between(20, 130); steps > 0 && workload.event_count < MOST_EVENTS - 20; steps--)
         take_step(&drawing);
-    for (size_t i = 0; i < MOST_OPEN_UNITS; i++, drawing.time++) {
-        drawing.time++;
-        if (drawing.open[i] != NULL)
-            end_unit(&drawing, drawing.open[i]);
-    }
+    end_all_units(&drawing);
+    drawing.time++;
     add_event(&drawing, EVENT_TICK, NULL);
     for_events (event)
         trace_event(event);
@@ -255,11 +253,6 @@ void workload_draw(void)
 int64_t workload_end_time(void)
 {
     return workload.events[workload.event_count - 1].time;
-}
-
-static struct bytes image_of(const struct event *change)
-{
-    return (struct bytes){change->image, IMAGE_BYTES};
 }
 
 struct message event_message(const struct event *event)
@@ -275,15 +268,15 @@ struct message event_message(const struct event *event)
     message.change = change_of(event->record);
     message.change.operation = event->operation;
     if (event->has_before_image)
-        message.change.before = image_of(event->before);
+        message.change.before = image_at(event->before, event->time);
     if (event_writes(event))
-        message.change.after = image_of(event);
+        message.change.after = image_at(event, event->time);
     return message;
 }
 
-struct change event_unloaded(const struct event *change)
+struct change event_unloaded(const struct event *change, int64_t time)
 {
     struct change unloaded = change_of(change->record);
-    unloaded.after = image_of(change);
+    unloaded.after = image_at(change, time);
     return unloaded;
 }

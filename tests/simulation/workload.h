@@ -8,7 +8,7 @@
 #define MOST_RECORDS 32
 #define MOST_LEVELS 3
 #define KEY_BYTES 2
-#define IMAGE_BYTES 7
+#define IMAGE_BYTES 9
 
 enum flaw { FLAW_NONE, FLAW_INVALID, FLAW_REJECTED };
 
@@ -48,9 +48,9 @@ struct event {
     bool has_before_image;
     int64_t undone_at; /* or NEVER */
     enum kind record_kind;
-    int amount;
+    int amount, tier;
     enum flaw flaw;
-    uint8_t image[IMAGE_BYTES];
+    uint8_t images[2][IMAGE_BYTES]; /* in each layout */
 };
 
 struct workload {
@@ -77,10 +77,8 @@ static inline bool event_writes(const struct event *change)
 
 /* The change whose image a reader that ignores locks would find at that time; NULL for no record. */
 const struct event *record_at(const struct record *record, int64_t time);
-/* NULL if the image is not one of the workload's. */
-const struct event *event_of_image(struct bytes image);
 
 /* As a log's reader gives it. */
 struct message event_message(const struct event *event);
-/* As an unload's reader gives the record that this change wrote. */
-struct change event_unloaded(const struct event *change);
+/* As an unload's reader gives the record that this change wrote, from a copy of that time. */
+struct change event_unloaded(const struct event *change, int64_t time);

@@ -84,6 +84,6 @@ void check_counts(const struct share *share)
                share->tally->spill.discard_before == 0 && share->tally->leader == share->table ? waiting : 0, waiting);
     check_kind(share, COUNT_DISCARDED, share->counts[COUNT_DISCARDED], share->was_ordered ? ended : 0);
     check_kind(share, COUNT_PARKED, 0, share->was_ordered ? ended : 0);
-    if (share->until == 0 && !(site.is_ims && workload.has_doubts))
+    if (share->until == 0 && share->tally->needs_load == NULL)
         check_kind(share, COUNT_CONFLICTS, 0, 0);
 }

@@ -1,6 +1,7 @@
 /* Reads the target's ledger of exceptions. */
 #include "model/parts.h"
 
+#include "image.h"
 #include "world/faults.h"
 #include "world/memory_queue.h"
 #include "world/memory_target.h"
@@ -16,7 +17,7 @@ static const struct event *change_in(struct bytes encoded)
     struct error err;
     require(message_decode(encoded, &exception, &err) && message_decode(exception.exception.change, &change, &err),
             "%s", err.cause);
-    const struct event *found = event_of_image(change.change.after);
+    const struct event *found = image_find_change(change.change.after);
     require(found != NULL && found->flaw != FLAW_NONE, "a sound change was diverted, of event %d: %.*s",
             (int)change.position.record, BYTES_FORMAT(exception.exception.cause));
     return found;

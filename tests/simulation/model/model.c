@@ -136,7 +136,8 @@ static void advance(struct share *share, const struct checkpoint *point, int64_t
 /* Without before images, or with ones that cannot be applied, a rollback cannot be taken out of a copy. */
 static bool may_need_load(const struct share *share)
 {
-    return share->has_skipped || (site.is_ims && workload.has_doubts) ||
+    return share->has_skipped || site.layout_change == CHANGE_WITHOUT_BACKFILL ||
+           (site.is_ims && workload.has_doubts) ||
            (share->until != 0 &&
             (workload.lacks_before_images || workload.has_flaws || (site.is_ims && !site.logs_cascades)));
 }
@@ -205,6 +206,15 @@ bool model_is_in_state(size_t table, enum mapping_state state)
             return false;
     }
     return true;
+}
+
+bool model_is_offline(size_t table)
+{
+    for_partitions (partition) {
+        if (is_offline(partition->shares[table].tally->spill.state))
+            return true;
+    }
+    return false;
 }
 
 bool model_needs_load(size_t table)

@@ -32,6 +32,8 @@ int64_t model_checkpoint_offset(int partition);
 bool model_is_overtaken(void);
 /* In every partition. */
 bool model_is_in_state(size_t table, enum mapping_state state);
+/* In any partition. Offline is spilling or parked. */
+bool model_is_offline(size_t table);
 bool model_needs_load(size_t table);
 /* Whether the table has reached the end of every unit that changed it and ended by that time. */
 bool model_has_reached(size_t table, int64_t time);

@@ -31,6 +31,23 @@ static const struct event *change_shown(const struct stored_table *stored, const
     return change;
 }
 
+/* A row from before the table had the new layout must have been given the new field since. */
+static void check_tiers(const struct share *share)
+{
+    const struct stored_table *stored = memory_target_table(site.tables[share->table].name);
+    bool has_new_layout =
+        layout_record_shape(&share->tally->layouts, site_pipeline()->mappings[share->table])->version > 0;
+    const struct stored_row *row;
+    for (guint i = 0; (row = stored_next(stored, &i)) != NULL;) {
+        const struct record *record = record_of(share->table, stored, row);
+        const struct event *change = change_shown(stored, row, record);
+        struct value tier = stored_value(stored, row, "tier");
+        require(record->partition != share->partition ||
+                    (tier.is_null ? !has_new_layout && change->time < site.layout_from : tier.number == change->tier),
+                "table \"%s\" has the wrong tier for event %d", stored->name, change->serial);
+    }
+}
+
 /* Gives each record of the share the change that its row shows. */
 static void read_rows(const struct share *share, const struct event **shown)
 {
@@ -128,6 +145,8 @@ void check_rows(const struct share *share, const GArray *exceptions)
     const struct event *shown[MOST_RECORDS] = {0};
     bool unsettled[MOST_RECORDS] = {0};
     read_rows(share, shown);
+    if (site.layout_change != CHANGE_NONE)
+        check_tiers(share);
     find_unsettled_roots(share, unsettled);
     for_records (record) {
         if (share_has(share, record) && !unsettled[record->root - workload.records])

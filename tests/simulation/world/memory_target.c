@@ -364,6 +364,46 @@ static bool empty_tables(struct target *base, const char *const *names, struct e
     return true;
 }
 
+static bool backfill(struct connection *self, const struct stored_table *table, const struct column_change *change,
+                     struct error *err)
+{
+    struct table shape = {.name = table->name, .columns = change->is, .column_count = 1};
+    struct view view;
+    g_auto(buffer) cell = {0};
+    row_put_value(&cell, change->is, change->backfill);
+    if (!open_view(&shape, &view, err) || !await_rows(self, &view, NULL, 0, err))
+        return false;
+    for (guint i = 0; i < table->rows->len; i++) {
+        struct stored_row *row = table->rows->pdata[i];
+        const uint8_t **cells = cells_seen(self, row);
+        if (cells != NULL && value_at(table, cells, view.places[0]).is_null &&
+            !put_row(self, &view, row, cell.data, err))
+            return false;
+    }
+    return true;
+}
+
+/* A new column outlives a rollback, as one that was added by hand would. Its values do not. */
+static bool alter(struct target *base, struct alteration *request, struct error *err)
+{
+    struct connection *self = (struct connection *)base;
+    if (!reach(self, err))
+        return false;
+    struct stored_table *table = find_table(request->table->name);
+    for (size_t i = 0; table != NULL && i < request->change->column_count; i++) {
+        const struct column_change *change = &request->change->columns[i];
+        bool is_new = find_column(table, change->is->name) == NO_COLUMN;
+        if (is_new) {
+            note(ALTERATION);
+            add_column(table, change->is);
+            request->added_to_rows |= stored_next(table, &(guint){0}) != NULL;
+        }
+        if (change->backfill != NULL && (is_new || request->fills) && !backfill(self, table, change, err))
+            return false;
+    }
+    return true;
+}
+
 static bool trial(struct target *base, enum trial action, struct error *err)
 {
     struct connection *self = (struct connection *)base;
@@ -458,7 +498,8 @@ REPLACE(struct target *, sqlite_target_open, const char *path, bool writes, stru
                                           .read = read_rows,
                                           .close = close_connection,
                                           .enlist = enlist,
-                                          .evict = evict};
+                                          .evict = evict,
+                                          .alter = alter};
     (void)path;
     if (!survive_call(err))
         return NULL;
