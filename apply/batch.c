@@ -40,7 +40,7 @@ struct sorted_row {
 struct batch {
     struct table_rows *tables;
     size_t table_count;
-    struct buffer arena;
+    struct buffer arena, journal;
     uint32_t changes;
     size_t entry_count;
     GArray *sorted, *steps, *checks;
@@ -72,7 +72,7 @@ void batch_reset(batch *rows)
         g_clear_pointer(&table->expected, g_array_unref);
         *table = (struct table_rows){.table = table->table, .entries = g_array_new(FALSE, FALSE, sizeof(struct entry))};
     }
-    rows->arena.length = 0;
+    rows->arena.length = rows->journal.length = 0;
     rows->changes = 0;
     rows->entry_count = 0;
 }
@@ -88,11 +88,18 @@ void batch_free(batch *rows)
     }
     g_free(rows->tables);
     buffer_free(&rows->arena);
+    buffer_free(&rows->journal);
     g_array_unref(rows->sorted);
     g_array_unref(rows->steps);
     g_array_unref(rows->checks);
     g_ptr_array_unref(rows->step_rows);
     g_free(rows);
+}
+
+uint8_t *batch_extend_journal(batch *rows, size_t size)
+{
+    rows->changes++;
+    return buffer_extend(&rows->journal, size);
 }
 
 bool batch_is_empty(const batch *rows)
@@ -102,7 +109,8 @@ bool batch_is_empty(const batch *rows)
 
 size_t batch_size(const batch *rows)
 {
-    return rows->arena.length + rows->entry_count * (sizeof(struct entry) + sizeof(struct sorted_row) + 24);
+    return rows->arena.length + rows->journal.length +
+           rows->entry_count * (sizeof(struct entry) + sizeof(struct sorted_row) + 24);
 }
 
 static struct entry *entry_at(const struct table_rows *table, size_t index)
@@ -378,7 +386,7 @@ struct plan batch_plan(batch *rows, bool name_conflicts)
         add_steps(rows, i, start, LIST_UPDATE, LIST_COUNT, name_conflicts);
 
     struct plan plan = {(struct step *)(void *)rows->steps->data, (struct step_check *)(void *)rows->checks->data,
-                        rows->steps->len};
+                        rows->steps->len, buffer_bytes(&rows->journal)};
     for (size_t i = 0, first = 0; i < plan.count; first += plan.steps[i++].row_count)
         plan.steps[i].rows = (const uint8_t *const *)rows->step_rows->pdata + first;
     return plan;

@@ -33,6 +33,9 @@ void batch_reset(batch *rows);
  * agree on it. Returns false if the change conflicts with an earlier one in the batch; it is taken all the same. */
 bool batch_add(batch *rows, size_t table, bool lenient, const struct row_change *change);
 
+/* Room at the end of the journal, which a target that publishes events takes in place of its tables' steps. */
+uint8_t *batch_extend_journal(batch *rows, size_t size);
+
 bool batch_is_empty(const batch *rows);
 size_t batch_size(const batch *rows); /* in bytes */
 
@@ -49,6 +52,7 @@ struct plan {
     struct step *steps;
     const struct step_check *checks;
     size_t count;
+    struct bytes journal;
 };
 
 /* The plan lasts until the batch is reset, and nothing more may be added before then. With `name_conflicts`, an insert

@@ -14,6 +14,8 @@ static const struct {
     {"pressure", offsetof(struct tally, pressure)},
     {"complete_from", offsetof(struct tally, complete_from)},
     {"last_ended", offsetof(struct tally, last_ended)},
+    {"cut_offset", offsetof(struct tally, cut_offset)},
+    {"cut_ordinal", offsetof(struct tally, cut_ordinal)},
     {"as_of", offsetof(struct tally, window.as_of)},
     {"until", offsetof(struct tally, window.until)},
     {"loaded_at", offsetof(struct tally, loaded_at)},

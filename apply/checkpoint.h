@@ -32,10 +32,11 @@ extern const char *const count_names[COUNT_KINDS];
 
 struct tally {
     int64_t counts[COUNT_KINDS];
-    int64_t pressure;      /* how near its rate of exceptions is to the limit */
-    char *needs_load;      /* why the table may differ from its source; NULL while nothing says so */
-    int64_t complete_from; /* the queue lacks some of its changes before this time */
-    int64_t last_ended;    /* when the source settled the latest change that came to it */
+    int64_t pressure;                /* how near its rate of exceptions is to the limit */
+    char *needs_load;                /* why the table may differ from its source; NULL while nothing says so */
+    int64_t complete_from;           /* the queue lacks some of its changes before this time */
+    int64_t last_ended;              /* when the source settled the latest change that came to it */
+    int64_t cut_offset, cut_ordinal; /* the unit that commits there was committed in part, through this change */
     struct spill spill;
     struct layout_record layouts;
     size_t leader; /* the mapping whose state it shares; its own index unless it moves with an ancestor */

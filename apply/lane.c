@@ -79,6 +79,7 @@ bool lane_init(struct lane *lane, const struct mapping *mapping, const struct ta
     size_t most = mapping_latest(mapping)->column_count;
     *lane = (struct lane){
         .keeps_records = where->kind == TARGET_RECORDS,
+        .gives_before = where->kind == TARGET_KAFKA,
         .columns = g_new(struct column, most + G_N_ELEMENTS(history_columns) + MOST_PREFIXES + 1),
         .declared = g_new(size_t, most),
         .origin = g_new(size_t, most),

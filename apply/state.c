@@ -32,6 +32,11 @@ bool state_open(struct target *handle, bool create, bool *exists, struct error *
     return target_open_tables(handle, tables, G_N_ELEMENTS(tables), create, exists, err);
 }
 
+bool state_is_checkpoints(const struct table *table)
+{
+    return strcmp(table->name, whole.name) == 0;
+}
+
 static void put_partition(struct buffer *row, const char *pipeline, int partition)
 {
     row_put_text(row, pipeline);
@@ -146,14 +151,31 @@ static bool set_owner(struct target *handle, const struct state_owner *owner, co
     return write_row(handle, &stored, STATEMENT_UPDATE, &row, &affected, err);
 }
 
+/* A lower epoch than ours is no successor's: the target was restored from a backup. */
+static bool is_replaced(const struct state_owner *owner, const char *writer, int64_t epoch)
+{
+    return owner->epoch > 0 && g_strcmp0(writer, owner->writer) != 0 && epoch >= owner->epoch;
+}
+
+/* On Kafka, to lock the row would fence the successor. */
+static bool look_for_successor(struct target *handle, struct state_owner *owner, struct error *err)
+{
+    g_auto(buffer) checkpoint = {0};
+    struct stored_row found = {.checkpoint = &checkpoint};
+    bool read = owner->epoch == 0 || read_stored_row(handle, owner->pipeline, owner->partition, &found, err);
+    g_autofree char *writer = found.writer;
+    return read && (!is_replaced(owner, writer, found.epoch) || report_takeover(owner, err));
+}
+
 bool state_take_over(struct target *handle, struct state_owner *owner, struct buffer *checkpoint, struct error *err)
 {
+    if (!look_for_successor(handle, owner, err))
+        return false;
     int64_t epoch = 0;
     g_autofree char *writer = lock_and_read(handle, owner, &epoch, checkpoint, err);
     if (writer == NULL)
         return false;
-    /* A lower epoch than ours is no successor's: the target was restored from a backup. */
-    if (owner->epoch > 0 && strcmp(writer, owner->writer) != 0 && epoch >= owner->epoch)
+    if (is_replaced(owner, writer, epoch))
         return report_takeover(owner, err);
     struct state_owner next = *owner;
     next.epoch = MAX(epoch, owner->epoch) + 1;

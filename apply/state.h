@@ -21,6 +21,9 @@ struct state_owner {
 /* `*exists` is false if the tables are missing and `create` is not set. */
 bool state_open(struct target *handle, bool create, bool *exists, struct error *err);
 
+/* Whether it is a view of ironwake_state. */
+bool state_is_checkpoints(const struct table *table);
+
 /* Opens a transaction if none is open, and keeps engines off the partition until it ends. */
 bool state_lock(struct target *handle, const struct state_owner *owner, struct error *err);
 /* Becomes the partition's writer and appends its checkpoint, unless another engine has replaced this one. */

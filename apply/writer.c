@@ -68,6 +68,8 @@ static enum refusal report_rejection(const struct step *step, struct error *err)
 static enum refusal write_rows(writer *out, const struct plan *plan, struct error *err)
 {
     size_t done = 0;
+    if (plan->journal.length > 0 && !out->target->ops->publish(out->target, plan->journal, err))
+        return err->kind == ERROR_DATA ? REFUSAL_REJECTED : REFUSAL_FAILURE;
     bool written = plan->count == 0 || out->target->ops->write(out->target, plan->steps, plan->count, &done, err);
     /* A conflict comes first, since it may be the cause of a later step's failure. */
     for (size_t i = 0; i < done; i++) {

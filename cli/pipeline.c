@@ -7,8 +7,8 @@
 #include "cli/pipeline/jobs.h"
 #include "cli/pipeline/mappings.h"
 #include "cli/pipeline/settings.h"
-#include "schema/versions/versions.h"
 #include "cli/pipeline/variables.h"
+#include "schema/versions/versions.h"
 
 enum { MAX_FILE_BYTES = 4 << 20, LONGEST_NAME = 128 };
 
@@ -63,26 +63,35 @@ static char **read_texts(const struct node *list, bool with_keys)
     return g_strv_builder_end(texts);
 }
 
+/* NULL unless the URL is kafka://HOST:PORT[,HOST:PORT...]. */
+static char *read_brokers(const char *url)
+{
+    const char *brokers = after_scheme(url, "kafka://");
+    size_t length = brokers != NULL ? strcspn(brokers, "/@?#") : 0;
+    return length > 0 && (brokers[length] == '\0' || strcmp(brokers + length, "/") == 0) ? g_strndup(brokers, length)
+                                                                                         : NULL;
+}
+
 static bool read_queue(struct pipeline *loaded, const struct node *root, struct error *err)
 {
     const struct node *setting = node_member(root, "queue");
     g_autofree char *fallback = g_strconcat("local:", loaded->name, ".queue.db", NULL);
     const char *address = setting != NULL ? setting->text : fallback;
     const char *file = after_scheme(address, "local:");
-    const char *brokers = after_scheme(address, "kafka://");
+
     loaded->queue.kafka = read_texts(node_member(root, "kafka"), true);
     if (file != NULL && strchr(file, '#') == NULL) {
         loaded->queue.kind = QUEUE_LOCAL;
         loaded->queue.address = resolve_file(loaded, file);
         return true;
     }
-    size_t length = brokers != NULL ? strcspn(brokers, "/@?#") : 0;
-    if (length == 0 || (brokers[length] != '\0' && strcmp(brokers + length, "/") != 0)) {
+    loaded->queue.address = read_brokers(address);
+    if (loaded->queue.address == NULL) {
         node_fail(setting, err, "\"queue\" must be kafka://HOST:PORT[,HOST:PORT...] or local:FILE");
         return error_set_hint(err, "Topics take their names from \"name\", and credentials go under \"kafka\".");
     }
     loaded->queue.kind = QUEUE_KAFKA;
-    loaded->queue.address = g_strndup(brokers, length);
+
     return true;
 }
 
@@ -91,6 +100,21 @@ static bool is_queue_file(const struct pipeline *loaded, const char *path)
     g_autofree char *queue_file = g_canonicalize_filename(loaded->queue.address, NULL);
     g_autofree char *file = g_canonicalize_filename(path, NULL);
     return loaded->queue.kind == QUEUE_LOCAL && strcmp(queue_file, file) == 0;
+}
+
+static bool read_kafka_target(struct pipeline *loaded, const struct node *root, struct error *err)
+{
+    const struct node *own = node_member(node_member(root, "events"), "kafka");
+    loaded->target = (struct target_settings){.kind = TARGET_KAFKA,
+                                              .address = read_brokers(node_text(root, "target")),
+                                              .kafka = read_texts(own != NULL ? own : node_member(root, "kafka"), true),
+                                              .pipeline = loaded->name,
+                                              .partitions = loaded->partitions};
+    if (loaded->target.address != NULL)
+        return true;
+    node_fail(node_member(root, "target"), err, "a Kafka \"target\" must be kafka://HOST:PORT[,HOST:PORT...]");
+    return error_set_hint(
+        err, "Topics take their names from \"name\", and credentials go under \"kafka\" or \"events.kafka\".");
 }
 
 static bool read_target(struct pipeline *loaded, const struct node *root, struct error *err)
@@ -110,12 +134,10 @@ static bool read_target(struct pipeline *loaded, const struct node *root, struct
         if (*rest == '/')
             return true;
     }
-    if (after_scheme(setting->text, "kafka:") != NULL) {
-        node_fail(setting, err, "a %.*s target is not supported by this version of ironwake",
-                  (int)strcspn(setting->text, ":") + 1, setting->text);
-        return error_set_hint(err, "Use postgresql://HOST/DATABASE, sqlite:FILE or records:FILE.");
-    }
-    return node_fail(setting, err, "\"target\" must be postgresql://HOST/DATABASE, sqlite:FILE or records:FILE");
+    if (after_scheme(setting->text, "kafka:") != NULL)
+        return read_kafka_target(loaded, root, err);
+    return node_fail(setting, err,
+                     "\"target\" must be postgresql://HOST/DATABASE, sqlite:FILE, kafka://HOST:PORT or records:FILE");
 }
 
 static bool check_patterns(const struct node *logs, struct error *err)
@@ -194,6 +216,8 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
     bool read = read_name(loaded, root, err) && read_queue(loaded, root, err) && read_source(loaded, root, err) &&
                 read_target(loaded, root, err) && pipeline_read_events(loaded, root, err) &&
                 pipeline_read_jobs(loaded, root, text, err) && pipeline_read_mappings(loaded, root, err);
+    loaded->target.mappings = loaded->mappings;
+    loaded->target.mapping_count = loaded->mapping_count;
     return read ? g_steal_pointer(&loaded) : NULL;
 }
 
@@ -222,6 +246,7 @@ void pipeline_free(struct pipeline *loaded)
     pipeline_free_jobs(loaded);
     registry_free(loaded->target.events.registry);
     g_free(loaded->target.address);
+    g_strfreev(loaded->target.kafka);
     g_strfreev(loaded->source.retired);
     g_free(loaded->source.feed);
     g_strfreev(loaded->source.logs);

@@ -37,7 +37,9 @@ void queue_hurry(queue *handle);
 /* `*count` is 0 if there is no such topic. */
 bool queue_count_partitions(queue *handle, const char *topic, int *count, struct error *err);
 
-enum retention { RETAIN_A_WEEK, RETAIN_FOREVER };
+enum retention { RETAIN_A_WEEK, RETAIN_FOREVER, RETAIN_LAST_OF_EACH_KEY /* on Kafka only */ };
+/* The largest message of such a topic. */
+#define COMPACTED_LARGEST 8000000
 /* Creates the topic if it is missing. Fails with ERROR_CONFIG if it has another number of partitions. */
 bool queue_ensure_topic(queue *handle, const char *topic, int partitions, enum retention retention, struct error *err);
 

@@ -1,6 +1,7 @@
 #include "queue/sqlite_file.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -25,8 +26,20 @@ static bool make_durable(sqlite3 *db, struct error *err)
     return sqlite_file_execute(db, "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 268435456", err);
 }
 
+static sqlite3 *open_temporary(struct error *err)
+{
+    sqlite3 *db = NULL;
+    if (sqlite3_open_v2(SQLITE_TEMPORARY, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK)
+        return db;
+    error_set(err, ERROR_FAILED, "could not open a temporary database: %s", sqlite3_errmsg(db));
+    sqlite3_close(db);
+    return NULL;
+}
+
 sqlite3 *sqlite_file_open(const char *path, bool writes, struct error *err)
 {
+    if (strcmp(path, SQLITE_TEMPORARY) == 0)
+        return open_temporary(err);
     g_autofree char *absolute = g_canonicalize_filename(path, NULL);
     g_autofree char *folder = g_path_get_dirname(absolute);
     bool missing = access(absolute, F_OK) != 0;
@@ -72,7 +85,8 @@ bool sqlite_file_fail(sqlite3 *db, const char *action, struct error *err)
         break;
     }
     bool has_errno = sqlite3_errcode(db) == SQLITE_IOERR && sqlite3_system_errno(db) != 0;
-    return error_set(err, kind, "could not %s \"%s\": %s", action, sqlite3_db_filename(db, "main"),
+    const char *path = sqlite3_db_filename(db, "main");
+    return error_set(err, kind, "could not %s \"%s\": %s", action, *path != '\0' ? path : "a temporary file in $TMPDIR",
                      has_errno ? g_strerror(sqlite3_system_errno(db)) : sqlite3_errmsg(db));
 }
 

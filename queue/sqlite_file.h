@@ -6,6 +6,9 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
+/* As a path: a private database, which spills to a file that no one else sees and that goes with the process. */
+#define SQLITE_TEMPORARY ""
+
 /* Unless it `writes`, it changes nothing, and a missing file reads as an empty database. */
 sqlite3 *sqlite_file_open(const char *path, bool writes, struct error *err);
 

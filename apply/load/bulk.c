@@ -1,5 +1,6 @@
 #include "apply/load/bulk.h"
 
+#include "apply/events/journal.h"
 #include "base/avro_binary.h"
 
 /* The database idles for some milliseconds between chunks, so they are large. Two are in memory. */
@@ -37,7 +38,8 @@ static bool empty_tables(bulk *load, struct error *err)
     return load->target->ops->empty(load->target, names, err);
 }
 
-bulk *bulk_new(const struct refill_request *request, const struct lane *shapes, struct target *handle, struct bulk_hooks hooks, struct error *err)
+bulk *bulk_new(const struct refill_request *request, const struct lane *shapes, struct target *handle,
+               struct bulk_hooks hooks, struct error *err)
 {
     size_t count = request->mapping_count;
     bulk *load = g_new(bulk, 1);
@@ -52,8 +54,8 @@ bulk *bulk_new(const struct refill_request *request, const struct lane *shapes, 
                    .counts = g_new0(struct refill_counts, count)};
     bool ready = true;
     for (size_t i = 0; i < count; i++) {
-        ready = ready && lane_init(&load->lanes[i], shapes[request->mappings[i]].mapping,
-                                   request->settings->target, err);
+        ready =
+            ready && lane_init(&load->lanes[i], shapes[request->mappings[i]].mapping, request->settings->target, err);
         load->tables[i] = &load->lanes[i].table;
         enum table_state state;
         ready = ready && (load->lanes[i].mapping->address_unknown ||
@@ -94,10 +96,12 @@ static gpointer write_chunk(gpointer data)
     struct chunk *chunk = load->writing;
     struct target *database = load->target;
     struct plan plan = chunk->plan;
-    size_t done;
-    if (chunk->refused || plan.count == 0 || !database->ops->trial(database, TRIAL_BEGIN, &chunk->err))
+    size_t done = 0;
+    if (chunk->refused || batch_is_empty(chunk->rows) || !database->ops->trial(database, TRIAL_BEGIN, &chunk->err))
         return NULL;
-    if (!database->ops->write(database, plan.steps, plan.count, &done, &chunk->err) && chunk->err.kind != ERROR_DATA)
+    bool written = plan.journal.length > 0 ? database->ops->publish(database, plan.journal, &chunk->err)
+                                           : database->ops->write(database, plan.steps, plan.count, &done, &chunk->err);
+    if (!written && chunk->err.kind != ERROR_DATA)
         return NULL;
     chunk->refused = chunk->err.kind == ERROR_DATA;
     for (size_t i = 0; i < done; i++)
@@ -165,6 +169,19 @@ static bool fit_lane(bulk *load, size_t index, const struct change *change, stru
            load->target->ops->open_table(load->target, load->tables[index], true, &state, err);
 }
 
+static bool add_row(const bulk *load, size_t index, const struct message *record, const struct effect *effect)
+{
+    if (load->target->ops->publish == NULL)
+        return batch_add(load->filling->rows, index, false, &effect->rows[0]);
+    struct journal_source source = {.mapping = load->request->mappings[index],
+                                    .message = record,
+                                    .partition = change_partition(&record->change, load->request->settings->partitions),
+                                    .place.ordinal = record->change.ordinal,
+                                    .is_loaded = true};
+    journal_add(load->filling->rows, &load->lanes[index], &source, effect);
+    return true;
+}
+
 static bool add_to(bulk *load, size_t index, const struct message *record, struct error *err)
 {
     struct chunk *chunk = load->filling;
@@ -180,7 +197,7 @@ static bool add_to(bulk *load, size_t index, const struct message *record, struc
     }
     chunk->has_invalid |= !valid;
     chunk->counts[index].loaded += valid;
-    chunk->refused |= valid && !batch_add(chunk->rows, index, false, &effect.rows[0]);
+    chunk->refused |= valid && !add_row(load, index, record, &effect);
     load->encoded.length = 0;
     message_encode(record, &load->encoded);
     avro_put_long(&chunk->records, (int64_t)index);

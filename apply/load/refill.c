@@ -199,6 +199,7 @@ static bool start_over(refill *cutover, struct share *share, struct error *err)
         g_clear_pointer(&tally->needs_load, g_free);
         g_strlcpy(tally->load_id, request->id, sizeof tally->load_id);
         tally->loaded_at = g_get_real_time();
+        tally->cut_ordinal = 0;
         tally->loaded_offset = request->as_of == 0 ? work->point.cursor.next_offset : 0;
         tally->spill.needs_basis = false;
         tally->spill.reloaded = !tally_is_live(tally);
@@ -242,6 +243,12 @@ static bool take_leftover(void *context, size_t mapping, const struct message *r
            (!session_batch_reaches(work, 1) || session_clear_the_way(work, err));
 }
 
+static bool has_loaded(const refill *cutover, int partition)
+{
+    const char *last_load = tally_of(&cutover->request, &cutover->shares[partition].work->point, 0)->load_id;
+    return strncmp(last_load, cutover->request.id, LOAD_ID_LENGTH) == 0;
+}
+
 refill *refill_begin(const struct refill_request *request, bool *done, struct error *err)
 {
     g_autoptr(refill) cutover = g_new0(refill, 1);
@@ -251,21 +258,21 @@ refill *refill_begin(const struct refill_request *request, bool *done, struct er
     *done = false;
     if (!open_queue(request, &cutover->queue, err) || !connect_and_seize(cutover, err))
         return NULL;
-    session *first = cutover->shares[0].work;
-    const char *last_load = tally_of(request, &first->point, 0)->load_id;
-    *done = strncmp(last_load, request->id, LOAD_ID_LENGTH) == 0;
+    *done = has_loaded(cutover, 0);
     if (*done)
         return NULL;
     g_autofree session **sessions = g_new(session *, request->settings->partitions);
     for (int i = 0; i < request->settings->partitions; i++) {
         sessions[i] = cutover->shares[i].work;
+        if (cutover->target->ops->spare != NULL && has_loaded(cutover, i))
+            cutover->target->ops->spare(cutover->target, i);
         if (!start_over(cutover, &cutover->shares[i], err))
             return NULL;
     }
     if (!sessions_shape_for_load(sessions, request, err))
         return NULL;
-    cutover->records =
-        bulk_new(request, first->lanes, cutover->target, (struct bulk_hooks){cutover, take_leftover}, err);
+    cutover->records = bulk_new(request, cutover->shares[0].work->lanes, cutover->target,
+                                (struct bulk_hooks){cutover, take_leftover}, err);
     return cutover->records != NULL ? g_steal_pointer(&cutover) : NULL;
 }
 

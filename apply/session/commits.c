@@ -57,7 +57,7 @@ bool session_holds_too_much(const session *work, const assembler *units)
     return assembler_size(units) >= share_of(work, OPEN_UNIT_BYTES);
 }
 
-static bool submit(session *work, bool commits, struct error *err)
+static bool submit_keeping(session *work, bool commits, size_t unit_bytes, struct error *err)
 {
     if (!session_await(work, err))
         return false;
@@ -68,7 +68,7 @@ static bool submit(session *work, bool commits, struct error *err)
         work->outgoing = (struct buffer){0};
     }
     if (commits) {
-        assembler_save(work->units, share_of(work, OPEN_UNIT_BYTES) / 2);
+        assembler_save(work->units, unit_bytes);
         parcel.checkpoint = checkpoint_to_json(&work->point);
         parcel.next_offset = work->submitted_offset = work->point.cursor.next_offset;
         work->submitted_at = g_get_monotonic_time();
@@ -83,6 +83,17 @@ static bool submit(session *work, bool commits, struct error *err)
     work->filled = (struct stretch){0};
     batch_reset(work->filling);
     return true;
+}
+
+static bool submit(session *work, bool commits, struct error *err)
+{
+    return submit_keeping(work, commits, share_of(work, OPEN_UNIT_BYTES) / 2, err);
+}
+
+bool session_commit_part(session *work, struct error *err)
+{
+    work->uncut.changes = work->uncut.bytes = 0;
+    return submit_keeping(work, true, SIZE_MAX, err);
 }
 
 bool session_write_part(session *work, struct error *err)
@@ -147,6 +158,7 @@ bool session_begin_unit(session *work, int64_t offset, struct error *err)
         !session_finish(work, err))
         return false;
     work->place = (struct place){offset, 0};
+    work->uncut.changes = work->uncut.bytes = 0;
     if (g_hash_table_size(work->restored) > 0)
         g_hash_table_remove_all(work->restored);
     return true;

@@ -4,6 +4,7 @@
 
 #include <xxhash.h>
 
+#include "apply/events/journal.h"
 #include "apply/layouts/crossing.h"
 #include "base/log.h"
 #include "base/shutdown.h"
@@ -18,13 +19,19 @@ bool session_is_lenient(const session *work, size_t mapping)
     return lenient && !work->loading;
 }
 
-static enum refusal add_rows(session *work, size_t mapping, const struct effect *effect, bool singly, struct error *err)
+static enum refusal add_rows(session *work, size_t mapping, const struct message *message, const struct effect *effect,
+                             bool singly, struct error *err)
 {
     struct tally *tally = &work->point.tallies[mapping];
     bool lenient = session_is_lenient(work, mapping);
     if (singly && !session_clear_the_way(work, err))
         return REFUSAL_FAILURE;
-    for (size_t i = 0; i < effect->row_count; i++) {
+    bool publishes = work->target->ops->publish != NULL;
+    if (publishes)
+        journal_add(work->filling, &work->lanes[mapping],
+                    &(struct journal_source){mapping, message, work->owner->partition, work->place, work->loading},
+                    effect);
+    for (size_t i = 0; !publishes && i < effect->row_count; i++) {
         struct row_change row = effect->rows[i];
         /* A history table has the rows of a change that comes again. */
         if (work->again_from != 0 && row.action == ROW_INSERT)
@@ -55,7 +62,7 @@ enum refusal deliver_rows(session *work, size_t mapping, const struct lane_input
     enum refusal refusal = session_translate(work, mapping, input, singly, &effect, err);
     if (refusal != REFUSAL_NONE)
         return refusal;
-    refusal = add_rows(work, mapping, &effect, singly, err);
+    refusal = add_rows(work, mapping, input->message, &effect, singly, err);
     if (refusal == REFUSAL_NONE)
         work->point.tallies[mapping].counts[COUNT_MENDED] += effect.mended;
     *counts_as = effect.counts_as;
@@ -213,7 +220,7 @@ static bool sweep(session *work, const struct stop *stop, const struct ended_cha
     if (!lane_translate_sweep(&work->lanes[stop->mapping], stop->level, &input, &effect, err))
         return true;
     return (twins_check_sweep(work, stop->mapping, &ended->message, err) &&
-            add_rows(work, stop->mapping, &effect, goes_singly(work), err) == REFUSAL_NONE) ||
+            add_rows(work, stop->mapping, &ended->message, &effect, goes_singly(work), err) == REFUSAL_NONE) ||
            add_place(work, stop->mapping, &ended->message, err);
 }
 
@@ -285,6 +292,8 @@ static bool deliver_to(session *work, const struct stop *stop, const struct ende
                         work->place.commit_offset >= work->point.tallies[tally->leader].spill.began_at;
         return !work->wanted[stop->mapping] || in_spill || deliver_to_table(work, stop, ended, err);
     }
+    if (cut_has_passed(work, tally))
+        return true;
     if (checkpoint_skips(&work->point) && tally->spill.state != STATE_PARKED)
         return skip_change(work, stop, ended, err);
     if (tally_is_live(tally))
@@ -306,7 +315,7 @@ bool deliver_change(void *context, const struct ended_change *change, struct err
         return true;
     }
     work->place.ordinal = change->message.change.ordinal;
-    if (!make_room(work, err))
+    if (!cut_if_due(work, change, err) || !make_room(work, err))
         return false;
     work->delivered++;
     for (guint i = removes ? route->descendants->len : 0; i-- > 0;) {

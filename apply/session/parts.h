@@ -42,6 +42,9 @@ struct session {
     struct bytes message;         /* in hand */
     const struct message *marker; /* the same, decoded, while its unit is delivered */
     struct buffer cells;
+    struct {
+        int64_t changes, bytes;
+    } uncut; /* of the unit in hand, since it began or was last cut */
 
     const struct state_owner *unit_owner; /* under whose name open units are saved */
     bool *wanted;                         /* in a load: whether each mapping is part of it. Otherwise NULL */
@@ -73,6 +76,18 @@ bool session_begin_unit(session *work, int64_t offset, struct error *err);
 bool session_end_unit(session *work, struct error *err);
 /* Starts a commit of all that was taken. */
 bool session_commit(session *work, struct error *err);
+
+/* Starts a commit inside a unit whose changes are being delivered, which keeps those in memory. */
+bool session_commit_part(session *work, struct error *err);
+/* Before each change: commits what came before it, if the target cannot hold the whole unit in a transaction. */
+bool cut_if_due(session *work, const struct ended_change *change, struct error *err);
+/* Whether the change in hand was committed for this mapping before its unit was cut. */
+static inline bool cut_has_passed(const session *work, const struct tally *tally)
+{
+    return work->place.commit_offset == tally->cut_offset && work->place.ordinal <= tally->cut_ordinal;
+}
+/* Whether enough of a unit has been taken for a cut. */
+bool cut_is_due(const session *work);
 
 /* Hands the batch to the writer without a checkpoint: more of its unit follows in the same transaction. */
 bool session_write_part(session *work, struct error *err);

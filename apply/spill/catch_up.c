@@ -148,7 +148,7 @@ static bool take_slice(session *work, struct error *err)
             if (!session_begin_unit(work, unit, err))
                 return false;
         }
-        if (!take_entry(work, &entry.spilled, err))
+        if ((cut_is_due(work) && !session_commit_part(work, err)) || !take_entry(work, &entry.spilled, err))
             return false;
     }
     return unit < 0 || session_end_unit(work, err);

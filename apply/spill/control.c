@@ -34,7 +34,7 @@ struct control {
     char *topic;
     struct spill_order order;
     int64_t last_ended; /* of the mapping's changes that are behind it, in any partition */
-    int drained;        /* the partitions that a drain finds spilling already */
+    int obeyed;         /* the partitions that have obeyed it already */
 };
 
 static bool topic_end(const struct control *control, const char *topic, int partition, int64_t *end, struct error *err)
@@ -70,6 +70,13 @@ static bool check_tables(const struct control *control, struct target *database,
     return sound;
 }
 
+static bool has_obeyed(enum spill_verb verb, int64_t state)
+{
+    if (verb == VERB_ACTIVATE)
+        return state == STATE_CATCHING_UP || state == STATE_ACTIVE;
+    return (verb == VERB_DRAIN && state == STATE_SPILLING) || (verb == VERB_PARK && state == STATE_PARKED);
+}
+
 static bool order_partition(struct control *control, struct target *database, int partition, struct error *err)
 {
     const struct apply_settings *settings = control->settings;
@@ -84,9 +91,9 @@ static bool order_partition(struct control *control, struct target *database, in
         !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err))
         return false;
     control->last_ended = MAX(control->last_ended, point.tallies[control->order.mapping].last_ended);
-    /* A drain that was killed may have got only some of the partitions there. */
-    if (control->order.verb == VERB_DRAIN && point.tallies[control->order.mapping].spill.state == STATE_SPILLING &&
-        ++control->drained < settings->partitions)
+    /* A command that was killed may have got only some of the partitions there. */
+    if (has_obeyed(control->order.verb, point.tallies[control->order.mapping].spill.state) &&
+        ++control->obeyed < settings->partitions)
         return true;
     if ((control->order.verb == VERB_ACTIVATE && !check_tables(control, database, &point, err)) ||
         !spill_obey(&point, settings->mappings, &control->order, err))
@@ -98,7 +105,7 @@ static bool order_partition(struct control *control, struct target *database, in
 static bool order_once(struct control *control, struct target *database, struct error *err)
 {
     bool exists;
-    control->drained = 0;
+    control->obeyed = 0;
     bool ordered = state_open(database, true, &exists, err);
     for (int partition = 0; ordered && partition < control->settings->partitions; partition++)
         ordered = order_partition(control, database, partition, err);
@@ -147,6 +154,7 @@ static bool stand_in(const struct control *control, int partition, struct error 
     struct engine_progress progress = {0};
     settings.finish = &now;
     settings.stands_in = true;
+    err->kind = ERROR_NONE;
     if (engine_run(&settings, partition, &progress, err) != STEP_DONE)
         return err->kind == ERROR_OUTAGE;
     if (progress.has_committed)
@@ -158,7 +166,7 @@ static bool await_partition(const struct control *control, struct target *databa
 {
     struct sighting last = {.next_offset = -1}, seen;
     bool told = false;
-    for (int64_t moved_at = 0; look(control, database, partition, &seen, err); last = seen) {
+    for (int64_t moved_at = 0, silence = ENGINE_SILENCE; look(control, database, partition, &seen, err); last = seen) {
         int64_t now = g_get_monotonic_time(), end;
         if (seen.state != STATE_DRAINING)
             return seen.state != STATE_ACTIVE || error_set(err, ERROR_FAILED, "another command has ended the drain");
@@ -170,8 +178,13 @@ static bool await_partition(const struct control *control, struct target *databa
             log_info("waiting for the logs to reach %s; they have reached %s", time_format(control->order.time).text,
                      seen.order_time != 0 ? time_format(seen.order_time).text : "nothing yet");
         told |= seen.next_offset >= end;
-        if (now - moved_at >= ENGINE_SILENCE && !stand_in(control, partition, err))
-            return false;
+        if (now - moved_at >= silence) {
+            if (!stand_in(control, partition, err))
+                return false;
+            /* An engine that is slow to start must not be interrupted for ever. */
+            moved_at = g_get_monotonic_time();
+            silence = err->kind == ERROR_OUTAGE ? 2 * silence : silence;
+        }
         if (!shutdown_sleep(DRAIN_POLL))
             return error_set(err, ERROR_FAILED, "the drain was interrupted");
     }

@@ -2,6 +2,8 @@
 
 struct target *target_open(const struct target_settings *settings, bool writes, struct error *err)
 {
+    if (settings->kind == TARGET_KAFKA)
+        return kafka_target_open(settings, writes, err);
     return (settings->kind == TARGET_POSTGRESQL ? postgres_target_open : sqlite_target_open)(settings->address, writes,
                                                                                              err);
 }

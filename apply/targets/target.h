@@ -74,6 +74,11 @@ struct target_ops {
     /* After a failure: ends the connections of its engines that have stalled inside a transaction, as far as it may.
      * Both are NULL where that cannot be done. */
     void (*evict)(struct target *target, const char *pipeline);
+    /* For a target that takes the mappings' changes one by one, as events/journal.h has them, and not as steps.
+     * NULL in any other. */
+    bool (*publish)(struct target *target, struct bytes journal, struct error *err);
+    /* Where each partition commits by itself: the open transaction is to leave this one as it was. Otherwise NULL. */
+    void (*spare)(struct target *target, int partition);
     /* In the open transaction, and only if the table exists; open it again afterwards. NULL where there is no DDL. */
     bool (*alter)(struct target *target, struct alteration *request, struct error *err);
 };
@@ -94,3 +99,4 @@ struct target *postgres_target_open(const char *url, bool writes, struct error *
 /* The statements that `alter` runs for a safe change to a table that ironwake made. */
 void sqlite_append_alter(GString *sql, const struct alteration *request);
 void postgres_append_alter(GString *sql, const struct alteration *request);
+struct target *kafka_target_open(const struct target_settings *settings, bool writes, struct error *err);

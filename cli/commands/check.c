@@ -122,7 +122,7 @@ static bool check_setup(const struct pipeline *loaded, bool as_json, struct erro
     struct apply_settings settings = stage_command(loaded);
     if (layouts_check(&settings, &failure))
         report(as_json, "ok", "target", "%s; the tables that exist fit",
-               loaded->target.kind == TARGET_SQLITE ? loaded->target.address : "PostgreSQL");
+               loaded->target.kind == TARGET_POSTGRESQL ? "PostgreSQL" : loaded->target.address);
     else
         note_failure(as_json, "target", &failure, err);
     return err->kind == ERROR_NONE;
@@ -138,8 +138,9 @@ static bool run(const struct command *command, int argc, char **argv, struct err
                                      "Decode the logs, or the unload FILE, instead of connecting", NULL},
                                     {"recfm", 0, 0, G_OPTION_ARG_STRING, &recfm,
                                      "The unload's format; an IMS one is an HD unload by default", "F|V|VB"},
-                                    {"as-of", 0, 0, G_OPTION_ARG_STRING, &as_of, "When the unload was taken, for its layout (default: now)", "TIME"},
-{"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print JSON lines", NULL},
+                                    {"as-of", 0, 0, G_OPTION_ARG_STRING, &as_of,
+                                     "When the unload was taken, for its layout (default: now)", "TIME"},
+                                    {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print JSON lines", NULL},
                                     G_OPTION_ENTRY_NULL};
     g_auto(arguments) parsed = {0};
     if (!command_parse(command, argc, argv, options, 1, 3, &parsed, err))
@@ -152,7 +153,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     struct data_check request = {.mapping = parsed.operand_count == 3 ? parsed.operands[1] : NULL,
                                  .file = parsed.operand_count > 1 ? parsed.operands[parsed.operand_count - 1] : NULL,
                                  .recfm = recfm,
-.as_of = g_get_real_time(),
+                                 .as_of = g_get_real_time(),
                                  .as_json = as_json};
     if (as_of != NULL && !time_parse(as_of, &request.as_of, err))
         return error_add_context(err, "in --as-of");

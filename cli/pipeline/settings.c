@@ -243,9 +243,15 @@ bool settings_check(struct node *root, struct error *err)
 /* librdkafka's property names have dots of their own. */
 static char **split_path(const char *path)
 {
-    g_autofree char *first = g_strndup(path, strcspn(path, "."));
-    const struct setting *setting = find_setting(pipeline_settings, first);
-    return g_strsplit(path, ".", setting != NULL && setting->type == SETTING_PROPERTIES ? 2 : -1);
+    int depth = 0;
+    g_auto(GStrv) names = g_strsplit(path, ".", -1);
+    for (const struct setting *members = pipeline_settings; members != NULL && names[depth] != NULL; depth++) {
+        const struct setting *setting = find_setting(members, names[depth]);
+        if (setting != NULL && setting->type == SETTING_PROPERTIES)
+            return g_strsplit(path, ".", depth + 2);
+        members = setting != NULL && setting->type == SETTING_SECTION ? setting->members : NULL;
+    }
+    return g_steal_pointer(&names);
 }
 
 static struct node *parse_override(const char *text, const char *place, struct error *err)

@@ -76,6 +76,7 @@ static const struct setting events_members[] = {
     {.name = "client_certificate", .type = SETTING_TEXT},
     {.name = "client_key", .type = SETTING_TEXT},
     {.name = "client_key_password", .type = SETTING_TEXT},
+    {.name = "kafka", .type = SETTING_PROPERTIES},
     {0},
 };
 

@@ -79,7 +79,8 @@ static const struct mapping *find_shape(const struct unload_subject *subject, si
                          copied->column_count <= table->shape->column_count;
     if (table->reached == 0 || is_comparable)
         return copied->version > table->shape->version ? copied : table->shape;
-    error_set(err, ERROR_CONFIG, "the unload is in layout %zu of mapping \"%s\", and the table has the columns of layout %zu",
+    error_set(err, ERROR_CONFIG,
+              "the unload is in layout %zu of mapping \"%s\", and the table has the columns of layout %zu",
               copied->version + 1, copied->name, table->shape->version + 1);
     error_set_hint(err, "Check --as-of. A table takes a new layout at the first change under it, or at a load.");
     return NULL;
@@ -90,7 +91,8 @@ static bool open_table(struct checked_table *table, const struct unload_subject 
 {
     const struct mapping *mapping = find_shape(subject, index, err);
     struct change sample = {.organization = subject->key.organization};
-    if (mapping == NULL || !lane_init(&table->lane, mapping, subject->settings->target, err) || !lane_fit(&table->lane, &sample, err))
+    if (mapping == NULL || !lane_init(&table->lane, mapping, subject->settings->target, err) ||
+        !lane_fit(&table->lane, &sample, err))
         return false;
     table->is_history = mapping->identity == IDENTITY_NONE;
     table->compared = table->lane.table;
@@ -126,6 +128,11 @@ static json_t *run_phases(const struct job_settings *jobs, struct verify *run, s
 json_t *verify_run(const struct job_settings *jobs, const struct verify_request *request, struct error *err)
 {
     const struct unload_subject *subject = request->subject;
+    if (subject->settings->target->kind == TARGET_KAFKA) {
+        error_set(err, ERROR_CONFIG, "cannot verify a kafka:// target: it has events, and no rows");
+        error_set_hint(err, "Verify a database that is fed from them, with --set target=URL.");
+        return NULL;
+    }
     g_autofree struct checked_table *tables = g_new0(struct checked_table, subject->mapping_count);
     struct verify run = {request, subject->settings, tables, 0};
     bool opened = true;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/shutdown.h"
+#include "queue/transactor.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_t, rd_kafka_topic_destroy)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_NewTopic_t, rd_kafka_NewTopic_destroy)
@@ -44,9 +45,16 @@ static bool kafka_create_topic(struct queue *base, const char *name, int partiti
         return error_set(err, ERROR_CONFIG, "cannot create topic \"%s\": %s", name, reason);
     rd_kafka_NewTopic_set_config(topic, "min.insync.replicas", replicas > 1 ? "2" : "1");
     rd_kafka_NewTopic_set_config(topic, "unclean.leader.election.enable", "false");
-    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "delete");
-    rd_kafka_NewTopic_set_config(topic, "retention.ms", retention == RETAIN_FOREVER ? "-1" : "604800000");
+    const char *policy = retention == RETAIN_LAST_OF_EACH_KEY ? "compact" : "delete";
+    rd_kafka_NewTopic_set_config(topic, "cleanup.policy", policy);
+    rd_kafka_NewTopic_set_config(topic, "retention.ms", retention == RETAIN_A_WEEK ? "604800000" : "-1");
     rd_kafka_NewTopic_set_config(topic, "retention.bytes", "-1");
+    if (retention == RETAIN_LAST_OF_EACH_KEY) {
+        /* Whatever is not yet compacted away is read at each start. */
+        rd_kafka_NewTopic_set_config(topic, "segment.bytes", "16777216");
+        rd_kafka_NewTopic_set_config(topic, "delete.retention.ms", "3600000");
+        rd_kafka_NewTopic_set_config(topic, "max.message.bytes", G_STRINGIFY(COMPACTED_LARGEST));
+    }
 
     g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
     rd_kafka_CreateTopics(kafka->consumer, &topic, 1, NULL, replies);
@@ -62,7 +70,7 @@ static bool kafka_create_topic(struct queue *base, const char *name, int partiti
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR || code == RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
         return true;
     error_set(err, ERROR_FAILED, "could not create topic \"%s\": %s", name, rd_kafka_topic_result_error_string(result));
-    return error_set_hint(err, "Have it created with %d partition(s) and cleanup.policy=delete.", partitions);
+    return error_set_hint(err, "Have it created with %d partition(s) and cleanup.policy=%s.", partitions, policy);
 }
 
 static bool kafka_widen_topic(struct queue *base, const char *name, int partitions, struct error *err)
@@ -90,9 +98,9 @@ static bool kafka_widen_topic(struct queue *base, const char *name, int partitio
     return error_set_hint(err, "Have it raised to %d partitions, and run the command again.", partitions);
 }
 
-/* False if the brokers do not tell us. */
-static bool read_topic_setting(struct kafka_queue *kafka, const char *topic, const char *name, int64_t *number)
+char *kafka_topic_setting(queue *handle, const char *topic, const char *name)
 {
+    struct kafka_queue *kafka = (struct kafka_queue *)handle;
     g_autoptr(rd_kafka_ConfigResource_t) asked = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
     g_autoptr(rd_kafka_AdminOptions_t) options = rd_kafka_AdminOptions_new(kafka->consumer, RD_KAFKA_ADMIN_OP_ANY);
     g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
@@ -100,19 +108,25 @@ static bool read_topic_setting(struct kafka_queue *kafka, const char *topic, con
     rd_kafka_DescribeConfigs(kafka->consumer, &asked, 1, options, replies);
     g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
     if (rd_kafka_event_error(reply) != RD_KAFKA_RESP_ERR_NO_ERROR)
-        return false;
+        return NULL;
     size_t count = 0;
     const rd_kafka_ConfigResource_t **described =
         rd_kafka_DescribeConfigs_result_resources(rd_kafka_event_DescribeConfigs_result(reply), &count);
     const rd_kafka_ConfigEntry_t **entries = count > 0 ? rd_kafka_ConfigResource_configs(described[0], &count) : NULL;
     for (size_t i = 0; i < count; i++) {
-        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-        if (value != NULL && strcmp(rd_kafka_ConfigEntry_name(entries[i]), name) == 0) {
-            *number = g_ascii_strtoll(value, NULL, 10);
-            return true;
-        }
+        if (strcmp(rd_kafka_ConfigEntry_name(entries[i]), name) == 0)
+            return g_strdup(rd_kafka_ConfigEntry_value(entries[i]));
     }
-    return false;
+    return NULL;
+}
+
+/* False if the brokers do not tell us. */
+static bool read_topic_setting(struct kafka_queue *kafka, const char *topic, const char *name, int64_t *number)
+{
+    g_autofree char *value = kafka_topic_setting(&kafka->base, topic, name);
+    if (value != NULL)
+        *number = g_ascii_strtoll(value, NULL, 10);
+    return value != NULL;
 }
 
 int64_t kafka_largest_message(struct kafka_queue *kafka, const char *topic)

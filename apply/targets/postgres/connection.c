@@ -169,9 +169,16 @@ static void clear_array(gpointer array)
 
 struct target *postgres_target_open(const char *url, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {postgres_open_table, postgres_write,  postgres_empty,
-                                          postgres_trial,      postgres_commit, postgres_read,
-                                          postgres_close,      postgres_enlist, postgres_evict, postgres_alter};
+    static const struct target_ops ops = {.open_table = postgres_open_table,
+                                          .write = postgres_write,
+                                          .empty = postgres_empty,
+                                          .trial = postgres_trial,
+                                          .commit = postgres_commit,
+                                          .read = postgres_read,
+                                          .close = postgres_close,
+                                          .enlist = postgres_enlist,
+                                          .evict = postgres_evict,
+                                          .alter = postgres_alter};
     struct postgres_target *postgres = g_new0(struct postgres_target, 1);
     g_autoptr(target) handle = &postgres->base;
     postgres->base.ops = &ops;

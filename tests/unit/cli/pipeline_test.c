@@ -95,7 +95,7 @@ Test(pipeline, names_the_line_and_cause_of_a_mistake_but_no_password)
         {"  Ironwake_state: *first\n", NULL, "are reserved"},
         {"  a b: *first\n", NULL, "cannot name a mapping"},
         {"    layouts: [{}]\n", NULL, "\"layouts\" lacks the setting \"from\""},
-        {"", "target=kafka://h:1", "--set target: a kafka: target is not supported"},
+        {"", "target=kafka://h:1/topic", "--set target: a Kafka \"target\" must be kafka://HOST:PORT"},
         {"", "target=mysql://me:hunter2@h/d", "\"target\" must be"},
         {"", "target:postgresql://me:hunter2@h/d?a=b", "--set takes SETTING=VALUE"},
         {"", "source.typo=hunter2", "--set source.typo: unknown setting \"typo\"; the nearest known one is \"type\""},

@@ -1,0 +1,232 @@
+#include "apply/targets/kafka/parts.h"
+
+#include "apply/exceptions/ledger_table.h"
+#include "apply/state.h"
+#include "base/log.h"
+#include "schema/mapping_layout.h"
+
+/* The mapping that a table is of, or the number of mappings for one of ironwake's own. */
+static size_t mapping_named(const struct kafka_target *kafka, const char *name)
+{
+    size_t index = 0;
+    while (index < kafka->settings->mapping_count && strcmp(kafka->channels[index].mapping->name, name) != 0)
+        index++;
+    return index;
+}
+
+static void warn_of_unused_partitions(const struct kafka_target *kafka, size_t mapping)
+{
+    const struct share *first = &kafka->shares[0];
+    int partitions = kafka->topics[SHELVES + mapping].partitions;
+    int spread = first->writer != NULL ? (int)first->mark.mappings[mapping].spread : 0;
+    if (spread != 0 && spread < partitions)
+        log_warning(
+            "topic \"%s\" has grown to %d partitions; events stay in the first %d, so that each key keeps its order",
+            kafka->topic_names[SHELVES + mapping], partitions, spread);
+}
+
+static bool open_channel(struct kafka_target *kafka, size_t mapping, const struct table *table, struct error *err)
+{
+    if (kafka->channels[mapping].latest == NULL)
+        warn_of_unused_partitions(kafka, mapping);
+    struct form *form = form_open(kafka, mapping, table, err);
+    return form != NULL && event_encoder_register(form->encoder, err) && keys_prepare(kafka->keys, err);
+}
+
+static bool kafka_open_table(struct target *base, const struct table *table, bool create, enum table_state *state,
+                             struct error *err)
+{
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    size_t mapping = mapping_named(kafka, table->name);
+    *state = TABLE_EXISTED;
+    if (mapping == kafka->settings->mapping_count)
+        return mirror_open_table(kafka->held, table, err) && mirror_open_table(kafka->seen, table, err);
+    /* The topic is made last: only the attempt that makes it can tell that it had gone. */
+    if ((create && !open_channel(kafka, mapping, table, err)) || !topics_look_up(kafka, SHELVES + mapping, err))
+        return false;
+    if (kafka->topics[SHELVES + mapping].partitions > 0)
+        return true;
+    *state = create ? TABLE_CREATED : TABLE_MISSING;
+    return !create || topics_create_for_events(kafka, mapping, err);
+}
+
+static bool kafka_write(struct target *base, struct step *steps, size_t count, size_t *done, struct error *err)
+{
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    *done = 0;
+    g_assert(kafka->writes);
+    for (const struct step *step = steps; step < steps + count; step++) {
+        for (size_t i = 0; i < step->row_count; i++) {
+            if (share_touch(kafka, partition_of_row(step->rows[i]), err) == NULL)
+                return false;
+            mirror_note(kafka->held, step->table, step->rows[i]);
+        }
+    }
+    return mirror_tables(kafka->held)->ops->write(mirror_tables(kafka->held), steps, count, done, err);
+}
+
+static bool kafka_publish(struct target *base, struct bytes journal, struct error *err)
+{
+    return publish_journal((struct kafka_target *)base, journal, err);
+}
+
+/* The keys that the transaction does not put again are deleted at its end. */
+static bool kafka_empty(struct target *base, const char *const *tables, struct error *err)
+{
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    for (; *tables != NULL; tables++)
+        kafka->channels[mapping_named(kafka, *tables)].is_replaced = true;
+    return keys_doubt(kafka->keys, err);
+}
+
+static bool kafka_trial(struct target *base, enum trial action, struct error *err)
+{
+    return outbox_trial((struct kafka_target *)base, action, err);
+}
+
+/* For when no record is at hand to tell what an ESDS or RRDS calls its key. */
+static bool open_by_memory(struct kafka_target *kafka, size_t mapping, struct error *err)
+{
+    const struct channel *channel = &kafka->channels[mapping];
+    struct lane lane;
+    enum table_state state;
+    bool opened = lane_init(&lane, mapping_at(channel->mapping, g_get_real_time()), kafka->settings, err);
+    if (opened)
+        lane.columns[0].name = channel->address_name;
+    opened = opened && kafka_open_table(&kafka->base, &lane.table, true, &state, err);
+    lane_clear(&lane);
+    return opened;
+}
+
+static bool kafka_commit(struct target *base, struct error *err)
+{
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    for (size_t i = 0; i < kafka->settings->mapping_count; i++) {
+        struct channel *channel = &kafka->channels[i];
+        if (!channel->is_replaced || (channel->latest == NULL && channel->address_name == NULL))
+            continue;
+        if ((channel->latest == NULL && !open_by_memory(kafka, i, err)) || !publish_gone(kafka, i, err))
+            return false;
+        channel->is_replaced = false;
+    }
+    return shares_commit(kafka, err);
+}
+
+/* Outside a transaction, the checkpoint is read afresh, since that is how an idle engine learns of a command. */
+static bool kafka_read(struct target *base, const struct table *table, const uint8_t *key, size_t key_count,
+                       row_visitor visit, void *context, struct error *err)
+{
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    int64_t asked = key_count > 1 ? partition_of_row(key) : -1;
+    const struct share *share = asked >= 0 && asked < kafka->settings->partitions ? &kafka->shares[asked] : NULL;
+    bool is_held = share != NULL && share->writer != NULL && (share->is_touched || !state_is_checkpoints(table));
+    for (int i = 0; !is_held && i < kafka->settings->partitions; i++) {
+        if ((asked < 0 || asked == i) && !mirror_catch_up(kafka, table, i, err))
+            return false;
+    }
+    struct target *tables = mirror_tables(is_held ? kafka->held : kafka->seen);
+    return tables->ops->read(tables, table, key, key_count, visit, context, err);
+}
+
+static bool kafka_enlist(struct target *base, const char *pipeline, struct error *err)
+{
+    (void)pipeline;
+    (void)err;
+    ((struct kafka_target *)base)->is_engine = true;
+    return true;
+}
+
+static void kafka_spare(struct target *base, int partition)
+{
+    ((struct kafka_target *)base)->shares[partition].is_spared = true;
+}
+
+static void kafka_close(struct target *base)
+{
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    for (int i = 0; i < kafka->settings->partitions; i++)
+        share_clear(&kafka->shares[i]);
+    for (struct channel *channel = kafka->channels; channel < kafka->channels + kafka->settings->mapping_count;
+         channel++) {
+        for (size_t i = 0; i < channel->mapping->version_count; i++)
+            form_free(channel->forms[i]);
+        g_free(channel->forms);
+        g_free(channel->address_name);
+    }
+    keys_free(kafka->keys);
+    mirror_free(kafka->held);
+    mirror_free(kafka->seen);
+    queue_close(kafka->cluster);
+    buffer_free(&kafka->unsent);
+    buffer_free(&kafka->key);
+    buffer_free(&kafka->value);
+    buffer_free(&kafka->logical_key);
+    g_strfreev(kafka->topic_names);
+    g_free(kafka->topics);
+    g_free(kafka->channels);
+    g_free(kafka->shares);
+    g_free(kafka);
+}
+
+static void lay_out(struct kafka_target *kafka)
+{
+    static const char *const shelf_names[SHELVES] = {".state", ".state.exceptions", ".state.keys"};
+    const struct target_settings *settings = kafka->settings;
+    kafka->topic_count = SHELVES + settings->mapping_count;
+    kafka->topic_names = g_new0(char *, kafka->topic_count + 1);
+    kafka->topics = g_new0(struct topic, kafka->topic_count);
+    kafka->channels = g_new0(struct channel, settings->mapping_count);
+    kafka->shares = g_new0(struct share, settings->partitions);
+    for (size_t i = 0; i < SHELVES; i++)
+        kafka->topic_names[i] = g_strconcat(settings->pipeline, shelf_names[i], NULL);
+    for (size_t i = 0; i < settings->mapping_count; i++) {
+        const struct mapping *mapping = settings->mappings[i];
+        bool filters = mapping_filters(mapping);
+        kafka->topic_names[SHELVES + i] = g_strconcat(settings->pipeline, ".events.", mapping->name, NULL);
+        kafka->channels[i] =
+            (struct channel){.mapping = mapping,
+                             .forms = g_new0(struct form *, mapping->version_count),
+                             .filters = filters,
+                             .lists_keys = mapping->identity != IDENTITY_NONE && (filters || mapping->level_count > 1)};
+    }
+    for (int i = 0; i < settings->partitions; i++)
+        kafka->shares[i].partition = i;
+}
+
+/* It only ever reads what is known to be there, so a fetch need not wait for more. */
+static queue *reach_cluster(const struct target_settings *settings, struct error *err)
+{
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_addv(builder, (const char **)settings->kafka);
+    g_strv_builder_add_many(builder, "fetch.wait.max.ms", "2", NULL);
+    g_auto(GStrv) all = g_strv_builder_end(builder);
+    return queue_open(&(struct queue_settings){QUEUE_KAFKA, settings->address, all},
+                      (struct queue_use){.writes = true, .patience = SECOND}, err);
+}
+
+struct target *kafka_target_open(const struct target_settings *settings, bool writes, struct error *err)
+{
+    static const struct target_ops ops = {.open_table = kafka_open_table,
+                                          .write = kafka_write,
+                                          .empty = kafka_empty,
+                                          .trial = kafka_trial,
+                                          .commit = kafka_commit,
+                                          .read = kafka_read,
+                                          .close = kafka_close,
+                                          .enlist = kafka_enlist,
+                                          .publish = kafka_publish,
+                                          .spare = kafka_spare};
+    struct kafka_target *kafka = g_new(struct kafka_target, 1);
+    g_autoptr(target) handle = &kafka->base;
+    *kafka = (struct kafka_target){.base.ops = &ops, .settings = settings, .writes = writes};
+    lay_out(kafka);
+    bool exists;
+    kafka->cluster = reach_cluster(settings, err);
+    kafka->held = kafka->cluster != NULL ? mirror_new(err) : NULL;
+    kafka->seen = kafka->held != NULL ? mirror_new(err) : NULL;
+    kafka->keys = kafka->seen != NULL ? keys_new(kafka, err) : NULL;
+    return kafka->keys != NULL && outbox_open(kafka, err) && state_open(handle, true, &exists, err) &&
+                   ledger_table_open(handle, true, &exists, err)
+               ? g_steal_pointer(&handle)
+               : NULL;
+}

@@ -1,0 +1,84 @@
+#include "apply/targets/kafka/parts.h"
+
+/* Kafka's default for a topic, and librdkafka's for a batch. */
+#define USUAL_LARGEST 1048588
+#define USUAL_BATCH 1000000
+
+/* Where a topic's settings may not be read, the user's word stands for its limit. */
+static int64_t assumed_largest(const struct kafka_target *kafka, size_t topic)
+{
+    int64_t largest = topic < SHELVES ? COMPACTED_LARGEST : USUAL_LARGEST;
+    for (char **setting = kafka->settings->kafka; topic >= SHELVES && *setting != NULL; setting += 2) {
+        if (strcmp(setting[0], "message.max.bytes") == 0)
+            largest = g_ascii_strtoll(setting[1], NULL, 10);
+    }
+    return largest;
+}
+
+bool topics_look_up(struct kafka_target *kafka, size_t topic, struct error *err)
+{
+    struct topic *found = &kafka->topics[topic];
+    if (found->partitions > 0)
+        return true;
+    if (!queue_count_partitions(kafka->cluster, kafka->topic_names[topic], &found->partitions, err))
+        return false;
+    if (found->partitions == 0 || !kafka->writes)
+        return true;
+    g_autofree char *largest = kafka_topic_setting(kafka->cluster, kafka->topic_names[topic], "max.message.bytes");
+    found->largest = largest != NULL ? g_ascii_strtoll(largest, NULL, 10) : assumed_largest(kafka, topic);
+    return true;
+}
+
+static bool prepare_shelf(struct kafka_target *kafka, size_t shelf, struct error *err)
+{
+    const char *name = kafka->topic_names[shelf];
+    struct offsets held;
+    if (!queue_ensure_topic(kafka->cluster, name, kafka->settings->partitions, RETAIN_LAST_OF_EACH_KEY, err))
+        return false;
+    /* This waits for a new partition's leader. */
+    for (int i = 0; i < kafka->settings->partitions; i++) {
+        if (!queue_offsets(kafka->cluster, name, i, &held, err))
+            return false;
+    }
+    g_autofree char *policy = kafka_topic_setting(kafka->cluster, name, "cleanup.policy");
+    if (policy == NULL || strcmp(policy, "compact") == 0)
+        return true;
+    error_set(err, ERROR_CONFIG, "topic \"%s\" has cleanup.policy=%s, under which it would lose the pipeline's state",
+              name, policy);
+    return error_set_hint(err, "Set cleanup.policy=compact on it.");
+}
+
+bool topics_prepare(struct kafka_target *kafka, struct error *err)
+{
+    for (size_t i = 0; !kafka->topics_ready && i < kafka->topic_count; i++) {
+        if ((i < SHELVES && !prepare_shelf(kafka, i, err)) || !topics_look_up(kafka, i, err))
+            return false;
+    }
+    kafka->topics_ready = true;
+    return true;
+}
+
+int64_t topics_largest_batch(const struct kafka_target *kafka)
+{
+    int64_t largest = USUAL_BATCH;
+    for (size_t i = 0; i < kafka->topic_count; i++) {
+        if (kafka->topics[i].partitions > 0)
+            largest = MIN(largest, kafka->topics[i].largest - RECORD_OVERHEAD);
+    }
+    return largest;
+}
+
+bool topics_create_for_events(struct kafka_target *kafka, size_t mapping, struct error *err)
+{
+    if (!queue_ensure_topic(kafka->cluster, kafka->topic_names[SHELVES + mapping], kafka->settings->partitions,
+                            RETAIN_FOREVER, err) ||
+        !topics_look_up(kafka, SHELVES + mapping, err))
+        return false;
+    for (int i = 0; i < kafka->settings->partitions; i++) {
+        const struct share *share = &kafka->shares[i];
+        if (share->writer != NULL && share->largest_batch > topics_largest_batch(kafka))
+            return error_set(err, ERROR_OUTAGE, "new topic \"%s\" needs a producer with smaller batches",
+                             kafka->topic_names[SHELVES + mapping]);
+    }
+    return true;
+}
