@@ -1,5 +1,6 @@
 #include "apply/layouts/crossing.h"
 
+#include "apply/layouts/outlook.h"
 #include "apply/layouts/partitions.h"
 #include "apply/refill.h"
 #include "apply/session/parts.h"
@@ -21,18 +22,6 @@ static bool alters_table(const session *work, size_t mapping)
     return work->target->ops->alter != NULL && !work->lanes[mapping].keeps_records;
 }
 
-/* The first version after `older`, up to `newer`, to which the table cannot be carried over; or NULL. */
-static const struct mapping *find_unsafe(const struct lane *lane, const struct mapping *older,
-                                         const struct mapping *newer)
-{
-    for (size_t i = older->version + 1; i <= newer->version; i++) {
-        const struct layout_change *change = newer->versions[i]->change;
-        if (lane->keeps_records ? change->rekeys : change->unsafe != NULL)
-            return newer->versions[i];
-    }
-    return NULL;
-}
-
 static bool refuse_unsafe(const struct mapping *version, struct error *err)
 {
     error_set(err, ERROR_CONFIG, "layout %zu of mapping \"%s\", from %s, %s, so its table cannot be carried over",
@@ -41,20 +30,6 @@ static bool refuse_unsafe(const struct mapping *version, struct error *err)
                           "No row was written under it. Rematerialise the table from an unload taken at or after that "
                           "time, with \"ironwake load PIPELINE %s FILE --as-of TIME\", and run again.",
                           version->name);
-}
-
-/* Why rows read under `older` are not what `newer` would give; or NULL. `backfills`: they get the backfill values. */
-static char *why_stale(const struct lane *lane, const struct mapping *older, const struct mapping *newer,
-                       bool backfills)
-{
-    for (size_t i = older->version + 1; lane->keeps_records && i <= newer->version; i++) {
-        if (newer->versions[i]->change->moves_bytes)
-            return g_strdup_printf("it has records from before layout %zu", i + 1);
-    }
-    const char *column = lane->keeps_records ? NULL : mapping_stale_column(older, newer, backfills);
-    return column != NULL ? g_strdup_printf("its rows from before layout %zu lack a true value of column \"%s\"",
-                                            newer->version + 1, column)
-                          : NULL;
 }
 
 struct crossing {
@@ -104,6 +79,7 @@ static bool tell_others(const struct partitions *others, const struct crossing *
     return partitions_store(others, err);
 }
 
+/* Never in a load, which has gone as far as is safe before its first record. */
 static bool cross(session *work, struct crossing crossing, int64_t time, struct error *err)
 {
     g_auto(partitions) others = {.settings = work->settings, .target = work->target, .own = work->owner};
@@ -117,7 +93,7 @@ static bool cross(session *work, struct crossing crossing, int64_t time, struct 
     work->submitted_offset = -1;
     layout_record_note(&work->point.tallies[crossing.mapping].layouts, crossing.to, time);
     g_autofree char *stale =
-        crossing.has_rows ? why_stale(&work->lanes[crossing.mapping], crossing.from, crossing.to, is_shared) : NULL;
+        crossing.has_rows ? layout_why_stale(work->settings->target->kind, crossing.from, crossing.to, false) : NULL;
     log_info("mapping \"%s\" goes on under layout %zu, from %s", crossing.to->name, crossing.to->version + 1,
              time_format(crossing.to->from).text);
     return (!is_shared || tell_others(&others, &crossing, time, stale, err)) &&
@@ -127,12 +103,12 @@ static bool cross(session *work, struct crossing crossing, int64_t time, struct 
 bool session_reach_layout(session *work, size_t mapping, int64_t time, bool singly, struct error *err)
 {
     const struct lane *lane = &work->lanes[mapping];
+    enum target_kind kind = work->settings->target->kind;
     struct crossing crossing = {mapping, lane->mapping, mapping_at(lane->mapping, time),
                                 tally_may_have_rows(&work->point.tallies[mapping])};
     if (crossing.to->version <= crossing.from->version)
         return true;
-    /* A load has gone as far as is safe before it began. */
-    const struct mapping *unsafe = find_unsafe(lane, crossing.from, crossing.to);
+    const struct mapping *unsafe = layout_find_unsafe(kind, crossing.from, crossing.to);
     if (unsafe != NULL)
         return refuse_unsafe(unsafe, err);
     if (!cross(work, crossing, time, err))
@@ -155,11 +131,12 @@ enum refusal session_translate(session *work, size_t mapping, const struct lane_
                                struct effect *effect, struct error *err)
 {
     struct lane *lane = &work->lanes[mapping];
+    enum target_kind kind = work->settings->target->kind;
     const struct message *message = input->message;
     const struct mapping *version = mapping_at(lane->mapping, message->position.time);
     if (version->version > lane->mapping->version) {
         /* The table is not altered for a copybook that its first record shows to be wrong. */
-        if (find_unsafe(lane, lane->mapping, version) == NULL && !lane_translate(lane, input, effect, err))
+        if (layout_find_unsafe(kind, lane->mapping, version) == NULL && !lane_translate(lane, input, effect, err))
             return REFUSAL_INVALID;
         if (!session_reach_layout(work, mapping, message->position.time, singly, err))
             return REFUSAL_FAILURE;
@@ -173,7 +150,7 @@ enum refusal session_translate(session *work, size_t mapping, const struct lane_
     if (effect->read_under == NULL || effect->read_under == lane->mapping ||
         work->point.tallies[mapping].needs_load != NULL)
         return REFUSAL_NONE;
-    g_autofree char *stale = why_stale(lane, effect->read_under, lane->mapping, true);
+    g_autofree char *stale = layout_why_stale(work->settings->target->kind, effect->read_under, lane->mapping, true);
     return stale == NULL || session_needs_load(work, mapping, stale, err) ? REFUSAL_NONE : REFUSAL_FAILURE;
 }
 
@@ -190,6 +167,7 @@ static bool plan_load(session *const *each, const struct refill_request *request
 {
     const struct lane *lane = &each[0]->lanes[crossing->mapping];
     const struct mapping *copied = mapping_at(lane->mapping, request->layouts_at);
+    enum target_kind kind = request->settings->target->kind;
     int64_t replayed_to = INT64_MIN;
     crossing->from = lane->mapping;
     for (int i = 0; i < request->settings->partitions; i++) {
@@ -197,11 +175,11 @@ static bool plan_load(session *const *each, const struct refill_request *request
         if (request->as_of != 0)
             replayed_to = MAX(replayed_to, each[i]->point.tallies[crossing->mapping].last_ended);
     }
-    const struct mapping *unsafe = find_unsafe(lane, copied, crossing->from);
+    const struct mapping *unsafe = layout_find_unsafe(kind, copied, crossing->from);
     if (unsafe != NULL)
         return refuse_old_copy(unsafe, err);
     crossing->to = mapping_at(copied, MAX(replayed_to, MAX(copied->from, crossing->from->from)));
-    unsafe = find_unsafe(lane, copied, crossing->to);
+    unsafe = layout_find_unsafe(kind, copied, crossing->to);
     crossing->to = unsafe != NULL ? unsafe->versions[unsafe->version - 1] : crossing->to;
     return true;
 }
@@ -218,7 +196,7 @@ static void note_load(session *work, const struct crossing *crossing, const stru
 {
     const struct mapping *copied = mapping_at(crossing->to, request->layouts_at);
     struct tally *tally = &work->point.tallies[crossing->mapping];
-    g_autofree char *stale = why_stale(&work->lanes[crossing->mapping], copied, crossing->to, true);
+    g_autofree char *stale = layout_why_stale(work->settings->target->kind, copied, crossing->to, true);
     layout_record_clear(&tally->layouts);
     tally->layouts.loaded_from = copied->version > 0 ? request->layouts_at : 0;
     layout_record_note(&tally->layouts, copied, request->as_of);

@@ -1,6 +1,7 @@
 #include "apply/layouts/layouts.h"
 
 #include "apply/lane.h"
+#include "apply/layouts/outlook.h"
 #include "apply/layouts/partitions.h"
 #include "base/log.h"
 #include "base/outage.h"
@@ -134,7 +135,7 @@ char *layouts_ddl(const struct mapping *version, const struct target_settings *w
     struct lane lane;
     struct alteration request = {.table = &lane.table, .change = version->change};
     bool opened = lane_init(&lane, version, where, err);
-    if (opened && (where->kind == TARGET_POSTGRESQL || where->kind == TARGET_SQLITE))
+    if (opened && target_has_ddl(where->kind))
         (where->kind == TARGET_POSTGRESQL ? postgres_append_alter : sqlite_append_alter)(sql, &request);
     lane_clear(&lane);
     return opened ? g_string_free(g_steal_pointer(&sql), FALSE) : NULL;

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "apply/layouts/layouts.h"
+#include "apply/layouts/outlook.h"
 #include "cli/command.h"
 #include "cli/layouts/reports.h"
 
@@ -83,10 +84,9 @@ bool layout_print_diff(const struct mapping *version, const struct target_settin
                        struct error *err)
 {
     const struct mapping *previous = version->versions[version->version - 1];
-    bool keeps_records = where->kind == TARGET_RECORDS, is_sql = where->kind == TARGET_POSTGRESQL || where->kind == TARGET_SQLITE;
-    const char *unsafe = keeps_records && !version->change->rekeys ? NULL : version->change->unsafe;
-    bool needs_load = unsafe != NULL || (keeps_records ? version->change->moves_bytes
-                                                       : mapping_stale_column(previous, version, is_sql) != NULL);
+    const char *unsafe = layout_find_unsafe(where->kind, previous, version) != NULL ? version->change->unsafe : NULL;
+    g_autofree char *stale = layout_why_stale(where->kind, previous, version, false);
+    bool needs_load = unsafe != NULL || stale != NULL;
     g_autofree char *ddl = unsafe != NULL ? g_strdup("") : layouts_ddl(version, where, err);
     if (ddl == NULL)
         return false;

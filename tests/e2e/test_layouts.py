@@ -273,6 +273,18 @@ def test_without_a_backfill_the_mapping_needs_a_load_in_the_layout_of_its_time(l
     assert not needs_load(bank)
 
 
+def test_status_asks_for_the_load_even_if_only_other_files_change(local_bank):
+    bank = local_bank
+    bank.mappings["others"] = {**bank.mappings["accounts"], "dataset": "BANK.OTHERS"}
+    add_layout(bank, TIERED, start="2026-03-03T00:00:00Z")
+    start_with_two(bank)
+    assert not needs_load(bank)
+    bank.log.clock.advance(86400)
+    bank.file = bank.region.open("OTHERS", "BANK.OTHERS", key=(0, 6))
+    start_with_two(bank)
+    assert needs_load(bank) and not needs_load(bank, "others")
+
+
 def test_a_records_target_needs_a_load_and_untouched_columns_need_nothing(local_bank):
     bank, records = local_bank, ("--set", "target=records:copy.db")
     bank.mappings["accounts"]["columns"] = ["BALANCE"]
