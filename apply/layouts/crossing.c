@@ -124,7 +124,8 @@ static void note_reading(session *work, size_t mapping, const struct message *me
     const struct version_reader *reader = readers_at(&work->lanes[mapping].readers, message->position.time);
     struct layout_use *use =
         layout_record_note(&work->point.tallies[mapping].layouts, reader->version, message->position.time);
-    use->is_exact |= effect->read_under != NULL && change->after.length == reader->exact_length;
+    if (effect->read_under != NULL && change->after.length == reader->exact_length)
+        use->exact_length = reader->exact_length;
 }
 
 enum refusal session_translate(session *work, size_t mapping, const struct lane_input *input, bool singly,

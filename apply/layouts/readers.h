@@ -36,7 +36,7 @@ static inline bool readers_misfit(const struct readers *all, const struct versio
     if (!length_misfits(image.length, reader->exact_length, change->variable) || all->record == NULL)
         return false;
     const struct layout_use *use = layout_record_find(all->record, reader->version);
-    return use != NULL && use->is_exact;
+    return use != NULL && use->exact_length == reader->exact_length;
 }
 
 /* For a before image, which may still be in an older layout: a reader that gives what every layout that it may be in

@@ -12,7 +12,7 @@ void layout_record_from_json(struct layout_record *record, const json_t *saved)
             .first = json_member_integer(use, "first"),
             .last = json_member_integer(use, "last"),
             .fingerprint = g_strdup(json_member_text(use, "fingerprint")),
-            .is_exact = json_is_true(json_object_get(use, "exact"))};
+            .exact_length = (size_t)json_member_integer(use, "exact_length")};
     }
 }
 
@@ -23,9 +23,9 @@ json_t *layout_record_to_json(const struct layout_record *record)
     json_t *uses = json_array();
     for (const struct layout_use *use = record->uses; use < record->uses + record->count; use++)
         json_array_append_new(
-            uses, json_pack("{so* sI sI ss sb}", "from", use->from != INT64_MIN ? json_integer(use->from) : NULL, "first",
+            uses, json_pack("{so* sI sI ss sI}", "from", use->from != INT64_MIN ? json_integer(use->from) : NULL, "first",
                             (json_int_t)use->first, "last", (json_int_t)use->last, "fingerprint", use->fingerprint,
-                            "exact", use->is_exact));
+                            "exact_length", (json_int_t)use->exact_length));
     return json_pack("{so sI}", "used", uses, "loaded_from", (json_int_t)record->loaded_from);
 }
 
@@ -138,7 +138,7 @@ bool layout_record_settle(struct layout_record *record, const struct mapping *ma
         const struct layout_use *use = &record->uses[i];
         const struct mapping *version = version_of(use, mapping);
         layout_record_note(&settled, version, use->first);
-        layout_record_note(&settled, version, use->last)->is_exact = use->is_exact && waiver == WAIVE_NOTHING;
+        layout_record_note(&settled, version, use->last)->exact_length = use->exact_length;
     }
     layout_record_clear(record);
     *record = settled;

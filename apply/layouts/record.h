@@ -7,7 +7,7 @@ struct layout_use {
     int64_t from;        /* the version's, as the pipeline last had it */
     int64_t first, last; /* the log times of what was read under it; 0 if none had one */
     char *fingerprint;
-    bool is_exact; /* a record has had just the layout's length */
+    size_t exact_length; /* the layout's, once a record has had just that; or 0 */
 };
 
 /* Starts as {0}. */

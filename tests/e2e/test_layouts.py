@@ -348,6 +348,20 @@ def test_a_copybook_edited_in_place_is_refused_until_it_is_accepted(bank):
     assert needs_load(bank) and "nothing to accept" in bank("layout accept", "accounts").stdout
 
 
+def test_run_captures_nothing_under_an_edited_copybook_that_redacts(local_bank):
+    bank = local_bank
+    bank.mappings["accounts"]["fields"] = {"OWNER": {"redact": True}}
+    start_with_two(bank)
+    insert(bank, record(PLAIN, 3, 3))
+    (bank.folder / "account.cpy").write_text(copybook(SWAPPED))
+    bank.run(expect=2)
+    (bank.folder / "account.cpy").write_text(copybook(PLAIN))
+    bank("apply", "--once")
+    assert bank.target.count("accounts") == 2
+    bank.run()
+    assert_rows(bank, row(1, "1.10", None), row(2, "2.20", None), row(3, 3, None))
+
+
 def test_a_time_may_move_but_not_past_an_applied_change_and_a_used_layout_must_stay(local_bank):
     bank = local_bank
     early = bank.log.clock.iso()
