@@ -3,6 +3,7 @@
 
 #include "apply/exceptions/ledger_table.h"
 #include "apply/lane.h"
+#include "apply/layouts/outlook.h"
 #include "apply/state.h"
 #include "base/clock.h"
 
@@ -178,6 +179,7 @@ static json_t *inspect_partition(inspector *looker, int partition, struct checkp
         !read_checkpoint(looker, buffer_bytes(&saved), &point, err) ||
         !read_checkpoint(looker, (struct bytes){0}, &share, err))
         return NULL;
+    layouts_mark_overdue(&point, looker->settings->mappings, looker->settings->target->kind);
     add_checkpoint(total, &point);
     add_checkpoint(&share, &point);
     return json_pack("{sI so}", "next_offset", (json_int_t)point.cursor.next_offset, "mappings",

@@ -1,3 +1,4 @@
+#include "apply/layouts/layouts.h"
 #include "base/log.h"
 #include "base/shutdown.h"
 #include "cli/reload.h"
@@ -47,6 +48,17 @@ static bool run_both(const struct pipeline *loaded, bool once, listener *ear, st
     return applied && capture.done;
 }
 
+/* Capture would blank the wrong bytes before apply had refused the layouts. Apply reports any other failure. */
+static bool check_redacting_layouts(const struct pipeline *loaded, struct error *err)
+{
+    struct apply_settings settings = stage_command(loaded);
+    for (size_t i = 0; i < loaded->mapping_count; i++) {
+        if (mapping_ever_redacts(loaded->mappings[i]) && !layouts_check_mapping(&settings, i, WAIVE_NOTHING, err))
+            return err->kind != ERROR_CONFIG;
+    }
+    return true;
+}
+
 static bool run(const struct command *command, int argc, char **argv, struct error *err)
 {
     shutdown_on_signals();
@@ -54,7 +66,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     g_autofree char *listen = NULL;
     g_autoptr(pipeline) loaded = stage_load_for_capture(command, argc, argv, &listen, err);
     listener *ear = NULL;
-    if (loaded == NULL ||
+    if (loaded == NULL || !check_redacting_layouts(loaded, err) ||
         !listener_start(&ear, listen, loaded, (struct duties){.captures = true, .applies = true}, err))
         return false;
     g_auto(reload) cycle = {.current = loaded, .applies = true};

@@ -7,6 +7,8 @@ from decimal import Decimal
 import pytest
 
 from bank import CHARGE_SEGMENT, DBD, ROOT_SEGMENT, ImsBank, VsamBank, account_key, charge, charge_key
+from conftest import Backend
+from event_topics import EventTopics
 from layouts import (
     NARROW,
     OWNERLESS,
@@ -475,6 +477,28 @@ def test_ims_segments_change_under_one_dbd_and_a_history_has_no_guessed_before(i
         ("before", 1, 5, None),
         ("update", 1, 5, "K"),
     ]
+
+
+def test_events_cross_with_no_ddl_and_have_no_guessed_before(ironwake, kafka, name, tmp_path):
+    with closing(EventTopics(kafka, name)) as topics:
+        backend = Backend(name, f"local:{tmp_path / 'queue.db'}", topics)
+        bank = VsamBank(ironwake, backend, partitions=2, events={"format": "plain-json"})
+        insert(bank, record(PLAIN, 1, 1), record(PLAIN, 2, 2))
+        add_layout(bank, TIERED, backfill=NONE)
+        commit(bank, (record(PLAIN, 1, 1), record(TIERED, 1, 3, tier="GOLD")))
+        bank.run()
+        assert_rows(bank, row(1, 3, tier="GOLD"), row(2, 2))
+        assert [event["before"] for event in topics.events("accounts") if event["op"] == "u"] == [None]
+        assert needs_load(bank)
+
+        add_layout(bank, NARROW)
+        as_of = bank.log.clock.iso()
+        insert(bank, record(NARROW, 3, 3))
+        bank.run(expect=2)
+        bank("load", "accounts", unload(bank, "new", record(NARROW, 1, 1)), "--as-of", as_of)
+        bank.run()
+        assert_rows(bank, row(1, 1, tier=None), row(3, 3, tier=None))
+        assert not needs_load(bank)
 
 
 @pytest.mark.parametrize("commands", [["run"], ["capture", "apply"]], ids="+".join)
