@@ -7,6 +7,7 @@
 #include "model/model.h"
 #include "supervisor.h"
 #include "world/faults.h"
+#include "world/memory_queue.h"
 
 struct invocation {
     bool (*run)(const struct invocation *call, struct error *err);
@@ -66,6 +67,9 @@ bool command_mapping(enum spill_verb verb, size_t table, int64_t time)
     static const char *const names[] = {"drain", "discard", "park", "activate"};
     bool was_active = model_is_in_state(table, STATE_ACTIVE);
     struct invocation call = {.run = order, .changes_tables = true, .verb = verb, .table = table, .time = time};
+    int64_t ends[MOST_SITE_PARTITIONS] = {0};
+    for (int i = 0; i < site.partitions; i++)
+        ends[i] = memory_queue_end_offset(site_pipeline()->cdc_topic, i);
     if (!run_command(names[verb], &call))
         return false;
     note(DRAIN + verb);
@@ -74,6 +78,8 @@ bool command_mapping(enum spill_verb verb, size_t table, int64_t time)
     if (verb != VERB_ACTIVATE)
         require(model_is_in_state(table, verb == VERB_PARK ? STATE_PARKED : STATE_SPILLING), "%s returned too soon",
                 names[verb]);
+    for (int i = 0; verb == VERB_DRAIN && was_active && time == 0 && i < site.partitions; i++)
+        require(model_applied_offset(table, i) >= ends[i], "a drain left some of what the topic held");
     if (verb == VERB_DRAIN && was_active)
         require(model_has_reached(table, time), "a drain returned before the table had reached its time");
     return true;

@@ -90,6 +90,11 @@ int64_t model_checkpoint_offset(int partition)
     return model.partitions[partition].point.cursor.next_offset;
 }
 
+int64_t model_applied_offset(size_t table, int partition)
+{
+    return model.partitions[partition].shares[table].applied_to;
+}
+
 bool model_is_overtaken(void)
 {
     for_partitions (partition) {

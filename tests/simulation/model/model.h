@@ -28,6 +28,8 @@ void model_note_loss(int partition, int64_t offset);
 void model_note_expiry(int partition, int64_t offset);
 
 int64_t model_checkpoint_offset(int partition);
+/* The table has the units that ended before this offset. */
+int64_t model_applied_offset(size_t table, int partition);
 /* Whether retention has removed the next message of some partition. */
 bool model_is_overtaken(void);
 /* In every partition. */

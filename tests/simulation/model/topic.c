@@ -77,6 +77,15 @@ static void take_event(int partition, const struct message *message, int64_t off
         end_changes(partition, message, offset);
 }
 
+/* Commands that take a time rely on this. */
+static void check_order_time(int partition, int64_t time, int64_t offset)
+{
+    const struct event *due = next_due(partition);
+    require(due == NULL || due->time >= time,
+            "offset %" PRId64 " of partition %d has a time after event %d, yet to come", offset, partition,
+            due->serial);
+}
+
 static void take_captured(int partition, const struct message *message, int64_t offset)
 {
     struct reader *reader = &topic.readers[partition];
@@ -93,6 +102,9 @@ static void take_captured(int partition, const struct message *message, int64_t 
     reader->last_three[2] = offset;
     if (message->kind == MESSAGE_CHANGE || message->kind == MESSAGE_MARKER)
         take_event(partition, message, offset);
+    if (message->kind != MESSAGE_CHANGE)
+        check_order_time(
+            partition, message->kind == MESSAGE_MARKER ? message->marker.order_time : message->note.order_time, offset);
 }
 
 void topic_watch(const char *name, int partition, int64_t offset, struct bytes value)
