@@ -48,12 +48,13 @@ static bool write_markers(queue_writer *writer, const struct published *state, c
                               .origin = bytes_of_text(ORIGIN_OPERATOR),
                               .unit = unit->id,
                               .position.time = unit->latest,
-                              .marker = {.outcome = outcome, .order_time = state->order_time}};
+                              .marker = {.outcome = outcome}};
     for (int i = 0; i < state->partition_count; i++) {
         if (unit->shares[i].changes <= unit->shares[i].settled)
             continue;
         memcpy(message.stream, state->partitions[i].cursor.stream, STREAM_ID_LENGTH);
         message.marker.changes = unit->shares[i].changes;
+        message.marker.order_time = state->partitions[i].order_time;
         encoded.length = 0;
         message_encode(&message, &encoded);
         if (!queue_write(writer, i, &(struct queue_record){.value = buffer_bytes(&encoded)}, err))

@@ -132,10 +132,16 @@ static void fold_difference(struct published *state, const struct message *commi
         json_array_remove(history, 0);
 }
 
+static void pass_time(struct published *state, int partition, int64_t time)
+{
+    state->partitions[partition].order_time = MAX(state->partitions[partition].order_time, time);
+    state->order_time = MAX(state->order_time, time);
+}
+
 void published_fold(struct published *state, int partition, const struct message *message)
 {
     if (message->kind == MESSAGE_HEARTBEAT || message->kind == MESSAGE_RESTART)
-        state->order_time = MAX(state->order_time, message->note.order_time);
+        pass_time(state, partition, message->note.order_time);
     if (message->kind == MESSAGE_GAP && partition == 0)
         fold_gap(state, &message->note);
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
@@ -153,7 +159,7 @@ void published_fold(struct published *state, int partition, const struct message
     if (message->kind == MESSAGE_CHANGE) {
         set_changes(unit, partition, message->change.ordinal);
     } else {
-        state->order_time = MAX(state->order_time, message->marker.order_time);
+        pass_time(state, partition, message->marker.order_time);
         if (unit != NULL)
             fold_marker(state, unit, partition, message);
     }
@@ -253,7 +259,8 @@ static json_t *partition_to_json(const struct published_partition *partition)
         json_array_append_new(marks,
                               json_pack("[I i I]", (json_int_t)mark->record, mark->part, (json_int_t)mark->time));
     }
-    return json_pack("{so so}", "cursor", stream_cursor_to_json(&partition->cursor), "marks", marks);
+    return json_pack("{so so sI}", "cursor", stream_cursor_to_json(&partition->cursor), "marks", marks, "order_time",
+                     (json_int_t)partition->order_time);
 }
 
 /* [began, latest, then for each open share: partition, changes, settled, in doubt] */
@@ -307,6 +314,7 @@ static int64_t integer_at(const json_t *array, size_t index)
 static void partition_from_json(struct published_partition *partition, const json_t *saved)
 {
     stream_cursor_from_json(&partition->cursor, json_object_get(saved, "cursor"));
+    partition->order_time = json_member_integer(saved, "order_time");
     size_t log;
     json_t *mark;
     json_array_foreach (json_object_get(saved, "marks"), log, mark) {

@@ -31,6 +31,7 @@ struct known_key {
 struct published_partition {
     struct stream_cursor cursor;
     GArray *marks; /* of struct mark, by log number */
+    int64_t order_time;
 };
 
 /* Joins the pieces of a restart point. Other writers' messages may lie between them. */
@@ -43,8 +44,8 @@ struct pieces {
 typedef struct published {
     int partition_count;
     struct published_partition *partitions;
-    GHashTable *units; /* id to struct open_unit */
-    int64_t order_time;
+    GHashTable *units;           /* id to struct open_unit */
+    int64_t order_time;          /* the latest of any partition; after a crash, the others may be behind it */
     json_t *gaps;                /* what each accepted loss was, newest last */
     json_t *reader;              /* the capture loop's own part of the last restart point, or NULL */
     struct pieces reader_pieces; /* of capture's next one */

@@ -17,6 +17,7 @@ struct publisher {
     struct published *state;
     uint8_t stream[STREAM_ID_LENGTH];
     int64_t epoch;
+    int64_t time_passed; /* every partition has been given what the logs hold up to here */
     struct buffer encoded;
     struct publish_counts counts;
 };
@@ -173,6 +174,13 @@ static bool publish_once(publisher *out, int partition, struct message *message,
     return novelty == POSITION_PUBLISHED || publish(out, partition, message, err);
 }
 
+/* A crash may have left one partition ahead. Its time must not reach the others before their messages do. */
+static int64_t order_time_in(const publisher *out, int partition)
+{
+    return MAX(out->time_passed,
+               out->is_capture ? out->state->partitions[partition].order_time : out->state->order_time);
+}
+
 static bool put_change(publisher *out, struct message *message, struct error *err)
 {
     int partition = change_partition(&message->change, out->state->partition_count);
@@ -184,7 +192,7 @@ static bool put_change(publisher *out, struct message *message, struct error *er
 static bool put_marker(publisher *out, struct message *message, struct error *err)
 {
     int64_t sent = 0;
-    message->marker.order_time = MAX(message->marker.order_time, out->state->order_time);
+    out->time_passed = MAX(out->time_passed, message->marker.order_time);
     /* The unit is freed when its last share ends, so that one ends the loop. */
     const struct open_unit *unit = g_hash_table_lookup(out->state->units, &message->unit);
     for (int partition = 0, left = unit != NULL ? unit->open_shares : 0; left > 0; partition++) {
@@ -192,6 +200,7 @@ static bool put_marker(publisher *out, struct message *message, struct error *er
         if (message->marker.changes == 0)
             continue;
         left--;
+        message->marker.order_time = order_time_in(out, partition);
         if (!publish_once(out, partition, message, &sent, err))
             return false;
     }
@@ -211,8 +220,9 @@ bool publisher_put(publisher *out, struct message *message, struct error *err)
 
 static bool publish_everywhere(publisher *out, enum message_kind kind, struct bytes text, struct error *err)
 {
-    struct message message = {.kind = kind, .note = {.order_time = out->state->order_time, .text = text}};
+    struct message message = {.kind = kind, .note.text = text};
     for (int i = 0; i < out->state->partition_count; i++) {
+        message.note.order_time = kind == MESSAGE_GAP ? out->state->order_time : order_time_in(out, i);
         if (!publish(out, i, &message, err))
             return false;
     }
@@ -228,6 +238,7 @@ bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct
 
 void publisher_pass_time(publisher *out, int64_t time)
 {
+    out->time_passed = MAX(out->time_passed, time);
     out->state->order_time = MAX(out->state->order_time, time);
 }
 
@@ -293,7 +304,7 @@ bool publisher_restart_point(publisher *out, json_t *reader, struct error *err)
     json_decref(point);
     struct bytes whole = bytes_of_text(text);
     struct message message = {.kind = MESSAGE_RESTART};
-    message.note.order_time = out->state->order_time;
+    message.note.order_time = order_time_in(out, 0);
     message.note.pieces = (int32_t)((whole.length + PIECE_BYTES - 1) / PIECE_BYTES);
     for (size_t at = 0; at < whole.length; at += PIECE_BYTES, message.note.piece++) {
         message.note.text = (struct bytes){whole.data + at, MIN(PIECE_BYTES, whole.length - at)};

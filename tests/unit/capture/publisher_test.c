@@ -103,6 +103,25 @@ Test(publisher, crashes_and_replaced_writers_leave_what_an_unbroken_run_does)
     cr_assert_str_eq(got, want);
 }
 
+Test(publisher, a_partition_that_a_crash_left_behind_keeps_its_own_time)
+{
+    struct message lost = test_change("A", 1, "K1", OPERATION_INSERT),
+                   kept = test_change("B", 3, "K4", OPERATION_INSERT);
+    int behind = change_partition(&lost.change, PARTITIONS);
+    cr_assert_neq(behind, change_partition(&kept.change, PARTITIONS));
+    g_autoptr(publisher) crashed = start("topic");
+    put(crashed, kept);
+    put(crashed, test_marker("B", 4, OUTCOME_COMMIT));
+    assert_ok(publisher_flush(crashed, &err), err);
+
+    g_autoptr(publisher) out = start("topic");
+    assert_ok(publisher_put_heartbeat(out, (struct bytes){0}, &err), err);
+    put(out, lost);
+    put(out, test_marker("A", 2, OUTCOME_COMMIT));
+    cr_assert_eq(publisher_state(out)->partitions[behind].order_time,
+                 test_marker("A", 2, OUTCOME_COMMIT).position.time);
+}
+
 Test(publisher, a_restart_point_may_be_larger_than_a_message)
 {
     g_autoptr(publisher) first = start("topic");
