@@ -25,8 +25,8 @@ typedef struct condenser {
     row_maker *rows;
     netter *net;                       /* may be NULL */
     int64_t span;                      /* which stretch of time the cut's commits lie in */
-    const struct queue_record *record; /* in hand */
-    const struct message *message;
+    struct queue_record record; /* in hand */
+int64_t order_time; /* of the last marker */
     struct error store_failure; /* the assembler's hook cannot fail */
 } condenser;
 
@@ -49,7 +49,7 @@ static bool put(struct condenser *work, const struct condensed_entry *entry, con
     if (work->net != NULL)
         return netter_add(work->net, entry, change != NULL ? &change->change : NULL, err);
     return rows_put(work->rows, entry,
-                    change != NULL ? &(struct shown_change){change, work->message->marker.order_time, false} : NULL,
+                    change != NULL ? &(struct shown_change){change, work->order_time, false} : NULL,
                     err);
 }
 
@@ -69,15 +69,15 @@ static bool take_change(void *context, const struct ended_change *change, struct
 {
     struct condenser *work = context;
     struct condensed_entry entry = {.kind = ENTRY_CHANGE,
-                                    .offset = work->record->offset,
+                                    .offset = work->record.offset,
                                     .ordinal = change->message.change.ordinal,
                                     .fate = change->fate,
                                     .unsure = change->unsure,
                                     .revived = change->revived,
                                     .message = change->encoded,
-                                    .marker = work->record->value};
+                                    .marker = work->record.value};
     if (change->fate == FATE_TANGLED || change->fate == FATE_MISJUDGED)
-        note_gap(work, work->message->marker.order_time);
+        note_gap(work, work->order_time);
     return put(work, &entry, change->fate == FATE_COMMITTED ? &change->message : NULL, err);
 }
 
@@ -131,7 +131,7 @@ static bool end_cut(struct condenser *work, struct error *err)
 static bool take_message(struct condenser *work, const struct message *message, struct error *err)
 {
     struct checkpoint *point = &work->point;
-    const struct queue_record *record = work->record;
+    const struct queue_record *record = &work->record;
     checkpoint_note_message(point, message, record->offset);
     if (message->kind == MESSAGE_GAP) {
         g_autoptr(json_t) gap = json_from_bytes(message->note.text);
@@ -155,7 +155,7 @@ static bool take_message(struct condenser *work, const struct message *message, 
     if (point->cursor.joins_midway && assembler_missed_start(work->units, message))
         return message->kind != MESSAGE_MARKER ||
                put_time(work, ENTRY_LOSS, record->offset, message->position.time, err);
-    work->message = message;
+    if (message->kind == MESSAGE_MARKER) work->order_time = message->marker.order_time;
     return assembler_add(work->units, message, record->value, record->offset, err);
 }
 
@@ -176,7 +176,7 @@ static bool take_record(struct condenser *work, const struct queue_record *recor
     struct message message;
     if (!message_decode(record->value, &message, err) || !cut_by_time(work, &message, err))
         return false;
-    work->record = record;
+    work->record = *record;
     enum stream_verdict verdict = stream_admit_decoded(&work->point.cursor, record->offset, &message, err);
     if (verdict == STREAM_FAILED || (verdict == STREAM_ACCEPT && !take_message(work, &message, err)))
         return false;
