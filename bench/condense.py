@@ -31,7 +31,7 @@ def run(bench: Bench) -> None:
             report = json.loads(timing.stdout)
             records = report["mappings"]["accounts"]["records"]
             require(report["messages_read"] == messages, f"condense read {report['messages_read']} of {messages}")
-            require(0 < records < changes if options else records == changes, f"{records} records for {changes} changes")
+            require(0 < records < changes if options else records == changes, f"{records} records of {changes}")
             shutil.rmtree(folder)
             return timing.seconds
 

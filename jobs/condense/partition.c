@@ -23,10 +23,10 @@ typedef struct condenser {
     assembler *units;
     cut_writer *out;
     row_maker *rows;
-    netter *net;                       /* may be NULL */
-    int64_t span;                      /* which stretch of time the cut's commits lie in */
+    netter *net;                /* may be NULL */
+    int64_t span;               /* which stretch of time the cut's commits lie in */
     struct queue_record record; /* in hand */
-int64_t order_time; /* of the last marker */
+    int64_t order_time;         /* of the last marker */
     struct error store_failure; /* the assembler's hook cannot fail */
 } condenser;
 
@@ -48,8 +48,7 @@ static bool put(struct condenser *work, const struct condensed_entry *entry, con
 {
     if (work->net != NULL)
         return netter_add(work->net, entry, change != NULL ? &change->change : NULL, err);
-    return rows_put(work->rows, entry,
-                    change != NULL ? &(struct shown_change){change, work->order_time, false} : NULL,
+    return rows_put(work->rows, entry, change != NULL ? &(struct shown_change){change, work->order_time, false} : NULL,
                     err);
 }
 
@@ -155,7 +154,8 @@ static bool take_message(struct condenser *work, const struct message *message, 
     if (point->cursor.joins_midway && assembler_missed_start(work->units, message))
         return message->kind != MESSAGE_MARKER ||
                put_time(work, ENTRY_LOSS, record->offset, message->position.time, err);
-    if (message->kind == MESSAGE_MARKER) work->order_time = message->marker.order_time;
+    if (message->kind == MESSAGE_MARKER)
+        work->order_time = message->marker.order_time;
     return assembler_add(work->units, message, record->value, record->offset, err);
 }
 
