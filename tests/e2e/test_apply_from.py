@@ -1,8 +1,13 @@
 """apply --from TIME, and times inside a DL/I batch job."""
 
+import json
+from contextlib import closing
+
 import pytest
 
 from bank import BLANK, CHARGE_SEGMENT, DBD, ROOT_SEGMENT, ImsBank, VsamBank, account, account_key, charge, charge_key
+from conftest import Backend
+from event_topics import EventTopics
 from logbuilder import Feed
 from retention import expire
 
@@ -229,3 +234,38 @@ def test_a_job_that_is_published_only_later_marks_the_table(ironwake, local_back
     bank("mapping activate", "accounts", "--from", night.inside)
     assert "inside a DL/I batch job" in bank.run().stderr
     assert needs_load(bank)
+
+
+def test_going_back_beside_a_running_engine_diverts_what_the_table_now_rejects(ironwake, backend):
+    bank = VsamBank(ironwake, backend, on_invalid="exception")
+    bank.target.query(
+        "CREATE TABLE accounts (acct_id integer PRIMARY KEY, owner text, balance numeric(9,2) CHECK (balance >= 0))"
+    )
+    time = bank.log.clock.iso()
+    bank.insert((1, 1), (2, -2), (3, 3), (4, -4))
+    engine = bank.start("run")
+    engine.wait_until(lambda: bank.target.count("accounts") == 2)
+    bank.target.query("DELETE FROM accounts")
+    assert "2 change(s) again" in restart(bank, time)
+    bank.assert_accounts((1, 1), (3, 3))
+    assert bank.states() == ["open", "open"]
+    engine.stop(expect=(0, 1))
+
+
+def test_events_are_published_from_files_and_again_from_a_time(ironwake, kafka, name, tmp_path):
+    with closing(EventTopics(kafka, name)) as topics:
+        backend = Backend(name, f"local:{tmp_path / 'queue.db'}", topics)
+        bank = VsamBank(ironwake, backend, events={"format": "plain-json"})
+        bank.insert((1, 1))
+        bank.change(None, (2, 2), task=2)
+        bank("capture", "--once")
+        bank("condense", "out")
+        bank("apply", "--condensed", "out")
+        assert topics.ops() == "c1"
+        time = bank.log.clock.iso()
+        bank.region.commit(2)
+        bank.run()
+        assert topics.ops() == "c1 c2"
+        restart(bank, time)
+        keys = [json.loads(message.key())["acct_id"] for message in topics.messages("accounts")]
+        assert sorted(keys) == [1, 2, 2]
