@@ -3,16 +3,9 @@
 #include "cli/pipeline/mappings.h"
 #include "cli/pipeline/settings.h"
 
-/* An empty one, as ${NAME:-} gives, is not given. */
-static const char *given(const struct node *section, const char *name)
-{
-    const char *text = node_text(section, name);
-    return text != NULL && *text != '\0' ? text : NULL;
-}
-
 static char *given_path(const struct pipeline *loaded, const struct node *section, const char *name)
 {
-    return given(section, name) != NULL ? pipeline_resolve_path(loaded, given(section, name)) : NULL;
+    return node_text(section, name) != NULL ? pipeline_resolve_path(loaded, node_text(section, name)) : NULL;
 }
 
 static registry *read_registry(const struct pipeline *loaded, const struct node *section, struct error *err)
@@ -20,15 +13,15 @@ static registry *read_registry(const struct pipeline *loaded, const struct node 
     g_autofree char *ca = given_path(loaded, section, "ca");
     g_autofree char *certificate = given_path(loaded, section, "client_certificate");
     g_autofree char *key = given_path(loaded, section, "client_key");
-    g_autofree char *url = g_strstrip(g_strdup(given(section, "registry")));
+    g_autofree char *url = g_strstrip(g_strdup(node_text(section, "registry")));
     const struct registry_settings settings = {.url = url,
-                                               .user = given(section, "user"),
-                                               .password = given(section, "password"),
-                                               .token = given(section, "token"),
+                                               .user = node_text(section, "user"),
+                                               .password = node_text(section, "password"),
+                                               .token = node_text(section, "token"),
                                                .ca_file = ca,
                                                .certificate_file = certificate,
                                                .key_file = key,
-                                               .key_password = given(section, "client_key_password")};
+                                               .key_password = node_text(section, "client_key_password")};
     struct error failure;
     registry *client = registry_new(&settings, &failure);
     if (client == NULL) {
@@ -41,11 +34,11 @@ static registry *read_registry(const struct pipeline *loaded, const struct node 
 bool pipeline_read_events(struct pipeline *loaded, const struct node *root, struct error *err)
 {
     /* A file may keep its section while --set points it at a database. */
-    if (g_ascii_strncasecmp(node_text(root, "target"), "kafka:", strlen("kafka:")) != 0)
+    if (loaded->target.kind != TARGET_KAFKA)
         return true;
     const struct node *section = node_member(root, "events");
     struct event_settings *settings = &loaded->target.events;
-    bool has_registry = given(section, "registry") != NULL;
+    bool has_registry = node_text(section, "registry") != NULL;
     if (setting_is(section, "format", "plain-json"))
         settings->format = EVENTS_PLAIN_JSON;
     else if (setting_is(section, "format", "json") || (!has_registry && !setting_is(section, "format", "avro")))

@@ -64,6 +64,7 @@ def jdbc_sink(url: str, topics: Sequence[str]) -> Settings:
         "delete.enabled": True,
         "schema.evolution": "basic",
         "quote.identifiers": True,
+        "consumer.override.isolation.level": "read_committed",
     }
 
 
@@ -110,7 +111,6 @@ class Connect:
             "listeners": "http://127.0.0.1:0",
             "offset.storage.file.filename": folder / "connect.offsets",
             "plugin.discovery": "service_load",
-            "consumer.isolation.level": "read_committed",
             **JSON,
         }
         properties = folder / "connect.properties"
