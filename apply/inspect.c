@@ -19,7 +19,7 @@ bool apply_check(const struct target_settings *settings, struct mapping *const *
                (mappings[i]->address_unknown || handle->ops->open_table(handle, &lane.table, false, &state, err));
         lane_clear(&lane);
     }
-    return fits;
+    return fits && (handle->ops->check == NULL || handle->ops->check(handle, err));
 }
 
 /* Each member of a family shows its leader's spill. A mapping is active once it is so in every partition. */

@@ -50,7 +50,9 @@ bool twins_check_change(session *work, size_t mapping, const struct lane_input *
     if (effect->row_count == 0 || work->loading)
         return true;
     struct spellings spelling = spelling_in(work, mapping, input->message);
-    if ((session_is_lenient(work, mapping) || !is_checked(work->lanes[mapping].mapping, input, effect)) &&
+    /* Events meet no table, so none is checked. */
+    if ((session_is_lenient(work, mapping) || work->target->ops->publish != NULL ||
+         !is_checked(work->lanes[mapping].mapping, input, effect)) &&
         !refuse_if_ambiguous(work, mapping, spelling, err))
         return false;
     if (effect->counts_as != COUNT_DELETED && effect->counts_as != COUNT_FILTERED)

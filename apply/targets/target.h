@@ -79,6 +79,8 @@ struct target_ops {
     bool (*publish)(struct target *target, struct bytes journal, struct error *err);
     /* Where each partition commits by itself: the open transaction is to leave this one as it was. Otherwise NULL. */
     void (*spare)(struct target *target, int partition);
+    /* Tries what opening the tables does not, and changes nothing. May be NULL. */
+    bool (*check)(struct target *target, struct error *err);
     /* In the open transaction, and only if the table exists; open it again afterwards. NULL where there is no DDL. */
     bool (*alter)(struct target *target, struct alteration *request, struct error *err);
 };

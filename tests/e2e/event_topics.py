@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, NewTopic
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, NewTopic, OffsetSpec
 from event_readers import read_messages
 from harness import PATIENCE_SECONDS, Database, comparable, parse_json, wait_until
 
@@ -23,6 +23,11 @@ class EventTopics(Database):
 
     def partitions(self, topic):
         return len(self.admin.list_topics(topic, PATIENCE_SECONDS).topics[topic].partitions)
+
+    def end(self, topic):
+        """Of partition 0, with what is not committed."""
+        partition = TopicPartition(topic, 0)
+        return self.admin.list_offsets({partition: OffsetSpec.latest()})[partition].result().offset
 
     def has_topic(self, topic):
         return topic in self.admin.list_topics(timeout=PATIENCE_SECONDS).topics

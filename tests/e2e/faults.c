@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <librdkafka/rdkafka.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -74,3 +75,18 @@ INTERCEPT(ssize_t, pwrite, (int fd, const void *buf, size_t n, off_t offset), fd
 INTERCEPT(ssize_t, pwrite64, (int fd, const void *buf, size_t n, off64_t offset), fd, buf, n, offset)
 INTERCEPT(ssize_t, send, (int fd, const void *buf, size_t n, int flags), fd, buf, n, flags)
 INTERCEPT(int, fsync, (int fd), fd)
+
+/* The Kafka commit numbered FAULT_COMMIT, from 1, raises FAULT_SIGNAL first; or with none, succeeds and says that it
+ * timed out. */
+rd_kafka_error_t *rd_kafka_commit_transaction(rd_kafka_t *rk, int timeout_ms)
+{
+    static atomic_int commits;
+    bool strikes = ++commits == setting("FAULT_COMMIT");
+    if (strikes && setting("FAULT_SIGNAL") != 0)
+        raise(setting("FAULT_SIGNAL"));
+    rd_kafka_error_t *failure = ((__typeof__(&rd_kafka_commit_transaction))dlsym(RTLD_NEXT, __func__))(rk, timeout_ms);
+    if (failure != NULL || !strikes || setting("FAULT_SIGNAL") != 0)
+        return failure;
+    fputs("the answer to a commit was lost\n", stderr);
+    return rd_kafka_error_new(RD_KAFKA_RESP_ERR__TIMED_OUT, "no answer");
+}

@@ -52,6 +52,11 @@ def killed(after, skip=0):
     return signalled(after, signal.SIGKILL, skip)
 
 
+def at_kafka_commit(number, signal_number=0):
+    """The environment for a run that gets a signal before that commit, from 1; or with none, no answer to it."""
+    return _environment(None, 0, FAULT_COMMIT=number, FAULT_SIGNAL=int(signal_number))
+
+
 def disk_full(after, folder, skip=0):
     """The environment for a run in which nothing under `folder` can be written once it has logged `after`, or ""."""
     return _environment(after, skip, FAULT_FOLDER=Path(folder).resolve())

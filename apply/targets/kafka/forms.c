@@ -18,7 +18,8 @@ static struct form *form_new(const struct kafka_target *kafka, size_t mapping, c
 {
     size_t count = table->column_count;
     struct form *form = g_new(struct form, 1);
-    *form = (struct form){.columns = g_new(struct column, count),
+    *form = (struct form){.version = table->mapping,
+                          .columns = g_new(struct column, count),
                           .places = g_new(size_t, count),
                           .count = count,
                           .key_count = table->key_count,
@@ -48,13 +49,22 @@ static struct form *form_new(const struct kafka_target *kafka, size_t mapping, c
 
 struct form *form_open(struct kafka_target *kafka, size_t mapping, const struct table *table, struct error *err)
 {
-    struct channel *channel = &kafka->channels[mapping];
-    struct form **form = &channel->forms[table->mapping->version];
+    struct form **form = &kafka->channels[mapping].forms[table->mapping->version];
     if (*form == NULL)
         *form = form_new(kafka, mapping, table, err);
-    if (channel->mapping->address_unknown && channel->address_name == NULL)
-        channel->address_name = g_strdup(table->columns[0].name);
-    return channel->latest = *form;
+    return *form;
+}
+
+struct form *form_open_version(struct kafka_target *kafka, size_t mapping, const struct mapping *version,
+                               struct error *err)
+{
+    struct lane lane;
+    bool ready = lane_init(&lane, version, kafka->settings, err);
+    if (ready && version->address_unknown)
+        lane.columns[0].name = kafka->channels[mapping].address_name;
+    struct form *form = ready ? form_open(kafka, mapping, &lane.table, err) : NULL;
+    lane_clear(&lane);
+    return form;
 }
 
 void form_read_cells(const struct form *form, const uint8_t *cells, size_t count, struct value *values)

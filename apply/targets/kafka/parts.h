@@ -26,6 +26,7 @@ struct topic {
 
 /* A mapping's table as of one layout version. */
 struct form {
+    const struct mapping *version;
     event_encoder *encoder;
     struct column *columns; /* in the order of a row's cells; they have no names */
     size_t *places;         /* of each cell's value among an event's */
@@ -49,7 +50,8 @@ struct bookmark {
     int64_t unit_offset, unit_events;
     struct mapping_mark {
         int64_t unit_offset, unit_events;
-        int64_t spread; /* the number of partitions that its keys are spread over; 0 before its first event */
+        int64_t spread;      /* the number of partitions that its keys are spread over; 0 before its first event */
+        int64_t layout_from; /* when the layout of its last event came into force */
     } * mappings;
 };
 
@@ -93,6 +95,8 @@ struct kafka_target {
 
 /* topics.c */
 bool topics_look_up(struct kafka_target *kafka, size_t topic, struct error *err);
+/* Looks all of them up, and refuses a shelf that is not fit. */
+bool topics_check(struct kafka_target *kafka, struct error *err);
 /* Creates the shelves, and looks up the other topics. */
 bool topics_prepare(struct kafka_target *kafka, struct error *err);
 bool topics_create_for_events(struct kafka_target *kafka, size_t mapping, struct error *err);
@@ -112,6 +116,8 @@ bool shelf_read(struct kafka_target *kafka, size_t shelf, int partition, struct 
 /* Fails with ERROR_DAMAGED if the shelf has lost anything, unless the share is new. */
 bool shelf_read_all(struct kafka_target *kafka, size_t shelf, const struct share *share, shelf_visitor visit,
                     void *context, struct error *err);
+/* Fails with ERROR_DAMAGED if the partition has lost any of its state. It takes no lock, and reads little. */
+bool shelves_check(struct kafka_target *kafka, int partition, struct error *err);
 /* For a partition whose state shelf is empty: fails with ERROR_DAMAGED if anything shows that it once was not. */
 bool shelves_check_unused(struct kafka_target *kafka, int partition, struct error *err);
 
@@ -143,6 +149,8 @@ void share_clear(struct share *share);
 
 /* forms.c */
 struct form *form_open(struct kafka_target *kafka, size_t mapping, const struct table *table, struct error *err);
+struct form *form_open_version(struct kafka_target *kafka, size_t mapping, const struct mapping *version,
+                               struct error *err);
 void form_free(struct form *form); /* accepts NULL */
 void form_read_cells(const struct form *form, const uint8_t *cells, size_t count, struct value *values);
 
@@ -172,8 +180,8 @@ void keys_forget_recent(live_keys *keys);
 
 /* publish.c */
 bool publish_journal(struct kafka_target *kafka, struct bytes journal, struct error *err);
-/* Deletes the keys that a replaced mapping no longer has. */
-bool publish_gone(struct kafka_target *kafka, size_t mapping, struct error *err);
+/* Deletes the keys that a replaced mapping no longer has. `form` is NULL only if it never had any. */
+bool publish_gone(struct kafka_target *kafka, size_t mapping, const struct form *form, struct error *err);
 
 /* outbox.c */
 bool outbox_open(struct kafka_target *kafka, struct error *err);

@@ -40,6 +40,7 @@ static void number_event(const struct live_key *key, const struct journal_entry 
     event->position.partition = key->share->partition;
     event->position.ordinal = count_in_unit(&mark->offset, &mark->ordinal, MAX(offset, mark->offset));
     event->position.offset = mark->offset;
+    own->layout_from = key->form->version->from;
     if (entry->is_loaded)
         return;
     event->total_order = count_in_unit(&mark->unit_offset, &mark->unit_events, offset);
@@ -160,10 +161,10 @@ bool publish_journal(struct kafka_target *kafka, struct bytes journal, struct er
     return true;
 }
 
-bool publish_gone(struct kafka_target *kafka, size_t mapping, struct error *err)
+bool publish_gone(struct kafka_target *kafka, size_t mapping, const struct form *form, struct error *err)
 {
     const struct journal_entry unseen = {.is_loaded = true};
     struct cause cause = {kafka, &unseen, g_get_real_time()};
-    return keys_sweep(kafka->keys, &(struct live_key){.mapping = mapping, .form = kafka->channels[mapping].latest},
-                      delete_by_key, &cause, err);
+    return form == NULL ||
+           keys_sweep(kafka->keys, &(struct live_key){.mapping = mapping, .form = form}, delete_by_key, &cause, err);
 }

@@ -20,7 +20,7 @@ static void read_bookmark(struct kafka_target *kafka, struct bookmark *mark, str
         const json_t *own = json_object_get(json_object_get(saved, "mappings"), channel->mapping->name);
         mark->mappings[i] =
             (struct mapping_mark){json_member_integer(own, "unit_offset"), json_member_integer(own, "unit_events"),
-                                  json_member_integer(own, "spread")};
+                                  json_member_integer(own, "spread"), json_member_integer(own, "layout_from")};
         if (channel->address_name == NULL)
             channel->address_name = g_strdup(json_string_value(json_object_get(own, "address")));
     }
@@ -33,9 +33,9 @@ static bool write_bookmark(struct kafka_target *kafka, struct share *share, stru
     for (size_t i = 0; i < kafka->settings->mapping_count; i++) {
         const struct mapping_mark *own = &mark->mappings[i];
         json_object_set_new(mappings, kafka->channels[i].mapping->name,
-                            json_pack("{sI sI sI ss*}", "unit_offset", (json_int_t)own->unit_offset, "unit_events",
-                                      (json_int_t)own->unit_events, "spread", (json_int_t)own->spread, "address",
-                                      kafka->channels[i].address_name));
+                            json_pack("{sI sI sI sI ss*}", "unit_offset", (json_int_t)own->unit_offset, "unit_events",
+                                      (json_int_t)own->unit_events, "spread", (json_int_t)own->spread, "layout_from",
+                                      (json_int_t)own->layout_from, "address", kafka->channels[i].address_name));
     }
     g_autoptr(json_t) saved = json_pack("{sI sI sI sI so}", "offset", (json_int_t)mark->offset, "ordinal",
                                         (json_int_t)mark->ordinal, "unit_offset", (json_int_t)mark->unit_offset,

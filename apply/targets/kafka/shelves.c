@@ -156,3 +156,16 @@ bool shelves_check_unused(struct kafka_target *kafka, int partition, struct erro
     g_autofree char *sign = g_strdup_printf("topic \"%s\" has events", events);
     return report_loss(kafka, SHELF_STATE, partition, sign, err);
 }
+
+bool shelves_check(struct kafka_target *kafka, int partition, struct error *err)
+{
+    for (size_t shelf = 0; shelf < SHELVES; shelf++) {
+        bool begun;
+        if (!is_begun(kafka, shelf, partition, &begun, err))
+            return false;
+        if (!begun)
+            return shelf == SHELF_STATE ? shelves_check_unused(kafka, partition, err)
+                                        : report_loss(kafka, shelf, partition, "it has a checkpoint", err);
+    }
+    return true;
+}

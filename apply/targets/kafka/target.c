@@ -4,6 +4,7 @@
 #include "apply/state.h"
 #include "base/log.h"
 #include "schema/mapping_layout.h"
+#include "schema/versions/versions.h"
 
 /* The mapping that a table is of, or the number of mappings for one of ironwake's own. */
 static size_t mapping_named(const struct kafka_target *kafka, const char *name)
@@ -27,9 +28,12 @@ static void warn_of_unused_partitions(const struct kafka_target *kafka, size_t m
 
 static bool open_channel(struct kafka_target *kafka, size_t mapping, const struct table *table, struct error *err)
 {
-    if (kafka->channels[mapping].latest == NULL)
+    struct channel *channel = &kafka->channels[mapping];
+    if (channel->latest == NULL)
         warn_of_unused_partitions(kafka, mapping);
-    struct form *form = form_open(kafka, mapping, table, err);
+    if (channel->mapping->address_unknown && channel->address_name == NULL)
+        channel->address_name = g_strdup(table->columns[0].name);
+    struct form *form = channel->latest = form_open(kafka, mapping, table, err);
     return form != NULL && event_encoder_register(form->encoder, err) && keys_prepare(kafka->keys, err);
 }
 
@@ -70,13 +74,45 @@ static bool kafka_publish(struct target *base, struct bytes journal, struct erro
     return publish_journal((struct kafka_target *)base, journal, err);
 }
 
+/* The version under which a mapping's live keys were published. */
+static const struct mapping *published_version(const struct kafka_target *kafka, size_t mapping)
+{
+    int64_t from = INT64_MIN;
+    for (const struct share *share = kafka->shares; share < kafka->shares + kafka->settings->partitions; share++) {
+        if (share->writer != NULL && !share->is_spared)
+            from = MAX(from, share->mark.mappings[mapping].layout_from);
+    }
+    return mapping_at(kafka->channels[mapping].mapping, from);
+}
+
+/* Keys of another shape can be deleted only under their own schema, so they all go first. */
+static bool prepare_for_gone_keys(struct kafka_target *kafka, size_t mapping, struct error *err)
+{
+    struct channel *channel = &kafka->channels[mapping];
+    const struct mapping *old = published_version(kafka, mapping);
+    bool rekeys = false;
+    for (size_t i = old->version + 1; channel->latest != NULL && i <= channel->latest->version->version; i++)
+        rekeys |= old->versions[i]->change->rekeys;
+    /* The table of an ESDS or RRDS is not opened before its first record, and there may be none. */
+    if (channel->latest != NULL ? !rekeys : channel->address_name == NULL)
+        return true;
+    struct form *form = form_open_version(kafka, mapping, old, err);
+    if (channel->latest == NULL)
+        channel->latest = form;
+    return form != NULL && event_encoder_register(form->encoder, err) &&
+           (!rekeys || publish_gone(kafka, mapping, form, err));
+}
+
 /* The keys that the transaction does not put again are deleted at its end. */
 static bool kafka_empty(struct target *base, const char *const *tables, struct error *err)
 {
     struct kafka_target *kafka = (struct kafka_target *)base;
     for (; *tables != NULL; tables++)
         kafka->channels[mapping_named(kafka, *tables)].is_replaced = true;
-    return keys_doubt(kafka->keys, err);
+    bool sound = keys_doubt(kafka->keys, err);
+    for (size_t i = 0; sound && i < kafka->settings->mapping_count; i++)
+        sound = !kafka->channels[i].is_replaced || prepare_for_gone_keys(kafka, i, err);
+    return sound;
 }
 
 static bool kafka_trial(struct target *base, enum trial action, struct error *err)
@@ -84,28 +120,12 @@ static bool kafka_trial(struct target *base, enum trial action, struct error *er
     return outbox_trial((struct kafka_target *)base, action, err);
 }
 
-/* For when no record is at hand to tell what an ESDS or RRDS calls its key. */
-static bool open_by_memory(struct kafka_target *kafka, size_t mapping, struct error *err)
-{
-    const struct channel *channel = &kafka->channels[mapping];
-    struct lane lane;
-    enum table_state state;
-    bool opened = lane_init(&lane, mapping_at(channel->mapping, g_get_real_time()), kafka->settings, err);
-    if (opened)
-        lane.columns[0].name = channel->address_name;
-    opened = opened && kafka_open_table(&kafka->base, &lane.table, true, &state, err);
-    lane_clear(&lane);
-    return opened;
-}
-
 static bool kafka_commit(struct target *base, struct error *err)
 {
     struct kafka_target *kafka = (struct kafka_target *)base;
     for (size_t i = 0; i < kafka->settings->mapping_count; i++) {
         struct channel *channel = &kafka->channels[i];
-        if (!channel->is_replaced || (channel->latest == NULL && channel->address_name == NULL))
-            continue;
-        if ((channel->latest == NULL && !open_by_memory(kafka, i, err)) || !publish_gone(kafka, i, err))
+        if (channel->is_replaced && !publish_gone(kafka, i, channel->latest, err))
             return false;
         channel->is_replaced = false;
     }
@@ -126,6 +146,22 @@ static bool kafka_read(struct target *base, const struct table *table, const uin
     }
     struct target *tables = mirror_tables(is_held ? kafka->held : kafka->seen);
     return tables->ops->read(tables, table, key, key_count, visit, context, err);
+}
+
+static bool kafka_check(struct target *base, struct error *err)
+{
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    bool sound = topics_check(kafka, err);
+    for (int i = 0; sound && i < kafka->settings->partitions; i++)
+        sound = shelves_check(kafka, i, err);
+    for (size_t i = 0; sound && i < kafka->settings->mapping_count; i++) {
+        const struct mapping *latest = mapping_latest(kafka->channels[i].mapping);
+        if (latest->address_unknown)
+            continue;
+        const struct form *form = form_open_version(kafka, i, latest, err);
+        sound = form != NULL && event_encoder_check(form->encoder, err);
+    }
+    return sound;
 }
 
 static bool kafka_enlist(struct target *base, const char *pipeline, struct error *err)
@@ -215,7 +251,8 @@ struct target *kafka_target_open(const struct target_settings *settings, bool wr
                                           .close = kafka_close,
                                           .enlist = kafka_enlist,
                                           .publish = kafka_publish,
-                                          .spare = kafka_spare};
+                                          .spare = kafka_spare,
+                                          .check = kafka_check};
     struct kafka_target *kafka = g_new(struct kafka_target, 1);
     g_autoptr(target) handle = &kafka->base;
     *kafka = (struct kafka_target){.base.ops = &ops, .settings = settings, .writes = writes};

@@ -29,17 +29,11 @@ bool topics_look_up(struct kafka_target *kafka, size_t topic, struct error *err)
     return true;
 }
 
-static bool prepare_shelf(struct kafka_target *kafka, size_t shelf, struct error *err)
+static bool check_shelf(struct kafka_target *kafka, size_t shelf, struct error *err)
 {
     const char *name = kafka->topic_names[shelf];
-    struct offsets held;
-    if (!queue_ensure_topic(kafka->cluster, name, kafka->settings->partitions, RETAIN_LAST_OF_EACH_KEY, err))
-        return false;
-    /* This waits for a new partition's leader. */
-    for (int i = 0; i < kafka->settings->partitions; i++) {
-        if (!queue_offsets(kafka->cluster, name, i, &held, err))
-            return false;
-    }
+    if (kafka->topics[shelf].partitions != kafka->settings->partitions)
+        return queue_ensure_topic(kafka->cluster, name, kafka->settings->partitions, RETAIN_LAST_OF_EACH_KEY, err);
     g_autofree char *policy = kafka_topic_setting(kafka->cluster, name, "cleanup.policy");
     if (policy == NULL || strcmp(policy, "compact") == 0)
         return true;
@@ -48,14 +42,34 @@ static bool prepare_shelf(struct kafka_target *kafka, size_t shelf, struct error
     return error_set_hint(err, "Set cleanup.policy=compact on it.");
 }
 
-bool topics_prepare(struct kafka_target *kafka, struct error *err)
+bool topics_check(struct kafka_target *kafka, struct error *err)
 {
-    for (size_t i = 0; !kafka->topics_ready && i < kafka->topic_count; i++) {
-        if ((i < SHELVES && !prepare_shelf(kafka, i, err)) || !topics_look_up(kafka, i, err))
+    for (size_t i = 0; i < kafka->topic_count; i++) {
+        if (!topics_look_up(kafka, i, err) ||
+            (i < SHELVES && kafka->topics[i].partitions > 0 && !check_shelf(kafka, i, err)))
             return false;
     }
-    kafka->topics_ready = true;
     return true;
+}
+
+static bool create_shelf(struct kafka_target *kafka, size_t shelf, struct error *err)
+{
+    const char *name = kafka->topic_names[shelf];
+    bool made = queue_ensure_topic(kafka->cluster, name, kafka->settings->partitions, RETAIN_LAST_OF_EACH_KEY, err);
+    /* This waits for a new partition's leader. */
+    for (int i = 0; made && i < kafka->settings->partitions; i++)
+        made = queue_offsets(kafka->cluster, name, i, &(struct offsets){0}, err);
+    return made;
+}
+
+bool topics_prepare(struct kafka_target *kafka, struct error *err)
+{
+    for (size_t i = 0; !kafka->topics_ready && i < SHELVES; i++) {
+        if (!create_shelf(kafka, i, err))
+            return false;
+    }
+    kafka->topics_ready = kafka->topics_ready || topics_check(kafka, err);
+    return kafka->topics_ready;
 }
 
 int64_t topics_largest_batch(const struct kafka_target *kafka)
