@@ -192,7 +192,8 @@ static void take_from_target(observer *view)
 {
     if (g_get_monotonic_time() < view->target_rests_until)
         return;
-    view->seen.target_answers = errand_run(&view->ask_target, view->settings.patience, &view->target_failure);
+    int64_t patience = view->settings.patience / (view->settings.needs_target ? 1 : 4);
+    view->seen.target_answers = errand_run(&view->ask_target, patience, &view->target_failure);
     if (view->seen.target_answers) {
         json_decref(view->seen.books);
         view->seen.books = g_steal_pointer(&view->target.books);

@@ -7,7 +7,7 @@ struct observer_settings {
     bool reads_logs;            /* when no capture is running */
     int64_t patience;           /* with the target, and then with the queue */
     bool one_deadline;          /* `patience` is for the two together */
-    bool needs_target;          /* if not, one that fails is left alone for a minute */
+    bool needs_target;          /* if not, it gets less patience, and a minute's rest after a failure */
     const atomic_bool *give_up; /* ends a wait, as a shutdown does; may be NULL */
 };
 

@@ -78,7 +78,8 @@ static const char *append_notices(GString *list, const struct page_subject *show
         const char *tone, *text;
     } notices[] = {
         {!holds(report, "queue_answers"), "bad", "The queue does not answer, so these figures are out of date."},
-        {shown->own->applies && !holds(report, "target_answers"), "bad", "The target does not answer."},
+        {(shown->own->applies || shown->books != NULL) && !holds(report, "target_answers"), "bad",
+         "The target does not answer."},
         {holds(report, "retention.lost"), "bad", "The topic no longer holds messages that are needed."},
         {report_number(report, "capture.silent_seconds") > 0, "bad", "Capture has stopped sending heartbeats."},
         {any_needs_load(shown->books), "bad", "A table lacks changes and needs a load. ironwake status says why."},

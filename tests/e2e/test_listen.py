@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from bank import BLANK, VsamBank, account_key
+from conftest import Backend
+from event_topics import EventTopics
 from harness import PATIENCE_SECONDS, wait_until
 from logbuilder import text
 from watching import Listening, lag
@@ -62,6 +64,23 @@ def test_metrics_summed_over_capture_and_two_replicas_are_the_pipelines(ironwake
     stages.pop().process.stop()
     wait_until(lambda: {name: total(name) for name in expected} == expected, "the sums after one has left")
     assert total("apply_serving") == 4
+
+
+def test_a_kafka_target_is_watched_like_a_database(ironwake, kafka, name):
+    with closing(EventTopics(kafka, name)) as topics:
+        backend = Backend(name, kafka, topics)
+        bank = VsamBank(ironwake, backend, events={"format": "plain-json"}, partitions=2, on_invalid="exception")
+        bank.insert((1, 1), (2, BLANK))
+        bank("capture", "--once")
+        assert lag(bank)["messages"] > 0
+        stage = Listening(bank, "run").ready()
+        stage.wait_until(lambda: stage.total("open_exceptions") == 1)
+        bank.insert((3, 1))
+        bank.write()
+        stage.wait_until(lambda: stage.total("apply_changes_total", outcome="inserted") == 2)
+        stage.wait_until(lambda: (report := lag(bank))["messages"] == 0 and report["open_exceptions"] == 1)
+        assert re.search("Kafka events.*invalid data in BALANCE", stage.request("/")[1], re.S)
+        assert "warning: the metrics" not in stage.process.stop().stderr
 
 
 def test_while_the_target_hangs_lag_grows_and_only_readiness_fails(ironwake, server_backend):
