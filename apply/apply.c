@@ -106,7 +106,7 @@ static void look_for_neglect(struct replica *replica, int64_t now)
 static void check_partition_count(struct replica *replica, int64_t now)
 {
     struct error err;
-    if (now - replica->counted_at < COUNT_INTERVAL)
+    if (now - replica->counted_at < COUNT_INTERVAL || replica->settings->stops_at_raise)
         return;
     if (!queue_check_partitions(replica->queue, replica->settings->topic, replica->settings->partitions, &err) &&
         err.kind == ERROR_CONFIG)

@@ -45,7 +45,8 @@ struct apply_settings {
     bool has_batch_jobs; /* the source has a DL/I batch feed */
     /* Once this is set, apply what the topic then holds, and return. NULL: follow the topic. */
     const atomic_bool *finish;
-    bool once; /* `finish` will soon be set: take every partition, and join no group */
+    bool once;           /* `finish` will soon be set: take every partition, and join no group */
+    bool stops_at_raise; /* a raise that the target has not been taken through is the end, and no failure */
     /* Once this is set, the engines stop as at a shutdown, and the rest of the process goes on. May be NULL. */
     const atomic_bool *stop;
     struct engine_progress *progress; /* one for each partition; may be NULL */

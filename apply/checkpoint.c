@@ -190,6 +190,7 @@ bool checkpoint_read(struct checkpoint *point, struct bytes text, struct mapping
     checkpoint_place_from_json(point, saved);
     point->partitions = (int)json_member_integer(saved, "partitions");
     point->unmapped = json_member_integer(saved, "unmapped");
+    point->raised_at = json_member_integer(saved, "raised_at");
     point->restarted_from = json_member_integer(saved, "restarted_from");
     point->rebuilding = json_is_true(json_object_get(saved, "rebuilding"));
     if (strlen(json_member_text(saved, "load_stream")) == STREAM_ID_LENGTH)
@@ -243,6 +244,7 @@ json_t *checkpoint_to_json(const struct checkpoint *point)
         json_pack("{si si sI ss* so}", "version", CHECKPOINT_VERSION, "partitions", point->partitions, "unmapped",
                   (json_int_t)point->unmapped, "load_stream", point->load_stream, "mappings", mappings);
     json_object_update_new(saved, checkpoint_place_to_json(point));
+    set_unless_zero(saved, "raised_at", point->raised_at);
     set_unless_zero(saved, "restarted_from", point->restarted_from);
     if (point->rebuilding)
         json_object_set_new(saved, "rebuilding", json_true());

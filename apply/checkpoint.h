@@ -57,6 +57,7 @@ typedef struct checkpoint {
     char *open_gap;         /* a loss whose end is not known yet; or NULL */
     char *load_stream;      /* the stream id of the exceptions that loads made here; or NULL */
     int64_t unmapped;       /* committed changes that no mapping wanted */
+    int64_t raised_at;      /* the units before this time were placed among fewer partitions; or 0 */
     int64_t restarted_from; /* the time of the last apply --from, or 0 */
     bool rebuilding;        /* from condense files, which have yet to give it its open units */
     const char **names;     /* of the mappings */

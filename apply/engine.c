@@ -119,6 +119,13 @@ static bool has_reached_end(const struct engine *engine)
     return queue_reader_backlog(engine->reader).first >= engine->end;
 }
 
+static bool is_raise(const struct queue_record *record)
+{
+    struct message message;
+    struct error ignored;
+    return message_decode(record->value, &message, &ignored) && message.kind == MESSAGE_RAISE;
+}
+
 static bool take_messages(struct engine *engine, bool waits, struct error *err)
 {
     for (int count = 0; count < MESSAGES_BETWEEN_LOOKS && !has_reached_end(engine); count++) {
@@ -129,7 +136,9 @@ static bool take_messages(struct engine *engine, bool waits, struct error *err)
         engine->starved = step == QUEUE_NOTHING;
         if (engine->starved)
             break;
-        if (!session_take(engine->work, &record, err))
+        if (engine->settings->stops_at_raise && is_raise(&record))
+            engine->end = record.offset;
+        else if (!session_take(engine->work, &record, err))
             return false;
     }
     return true;
@@ -300,9 +309,10 @@ bool engine_ensure_topics(queue *handle, const struct apply_settings *settings, 
     for (size_t i = 0; i < settings->mapping_count; i++)
         diverts |= settings->mappings[i]->on_invalid == ON_INVALID_EXCEPTION ||
                    settings->mappings[i]->on_conflict == ON_CONFLICT_EXCEPTION;
-    return queue_ensure_topic(handle, settings->topic, settings->partitions, settings->retention, err) &&
+    __auto_type ensure = settings->stops_at_raise ? queue_ensure_at_least : queue_ensure_topic;
+    return ensure(handle, settings->topic, settings->partitions, settings->retention, err) &&
            (!diverts ||
-            queue_ensure_topic(handle, settings->exception_topic, settings->partitions, RETAIN_FOREVER, err));
+            queue_ensure_at_least(handle, settings->exception_topic, settings->partitions, RETAIN_FOREVER, err));
 }
 
 enum engine_step engine_run(const struct apply_settings *settings, int partition, struct engine_progress *progress,
@@ -312,7 +322,8 @@ enum engine_step engine_run(const struct apply_settings *settings, int partition
     progress->alive_at = g_get_monotonic_time();
     progress->phase = ENGINE_STARTING;
     g_autoptr(queue) handle =
-        queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
+        queue_open(settings->queue,
+                   (struct queue_use){.writes = true, .skips_headers = true, .patience = settings->patience}, err);
     if (handle != NULL && engine_ensure_topics(handle, settings, err)) {
         struct engine *engine = engine_new(settings, partition, handle, progress);
         last = step_until_over(engine, err);

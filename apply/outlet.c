@@ -45,7 +45,7 @@ static queue_writer *writer_for(outlet *out, int64_t destination, struct error *
             queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
     g_autofree char *topic = destination == TO_EXCEPTIONS ? g_strdup(settings->exception_topic)
                                                           : spill_topic_name(settings, (size_t)destination);
-    if (out->queue != NULL && queue_ensure_topic(out->queue, topic, settings->partitions, RETAIN_FOREVER, err))
+    if (out->queue != NULL && queue_ensure_at_least(out->queue, topic, settings->partitions, RETAIN_FOREVER, err))
         *writer = queue_writer_open(out->queue, topic, settings->partitions, err);
     return *writer;
 }

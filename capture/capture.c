@@ -66,7 +66,7 @@ static bool flush_with_heartbeat(struct capture *capture, struct error *err)
 {
     note_backlog(capture);
     pulse_note_units(&capture->pulse, publisher_state(capture->out));
-    return put_heartbeat(capture, err) && publisher_flush(capture->out, err);
+    return put_heartbeat(capture, err) && publisher_flush(capture->out, err) && publisher_check_partitions(capture->out, err);
 }
 
 /* At a moment when the source cannot be saved, its last state stands: a restart then reads more again. */

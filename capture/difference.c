@@ -140,6 +140,16 @@ bool difference_put(difference *run, const struct change *change, const struct p
 
 bool difference_end(difference *run, struct error *err)
 {
+    if (!publisher_flush(run->out, err))
+        return false;
+    /* Its changes may lie on both sides of a raise, and the next run would not find them where they are. */
+    if (!publisher_check_partitions(run->out, err)) {
+        struct error lesser;
+        if (run->unit != NULL &&
+            !(put_marker(run, run->unit, OUTCOME_ROLLBACK, &lesser) && publisher_flush(run->out, &lesser)))
+            log_error(&lesser);
+        return false;
+    }
     return (run->unit == NULL || put_marker(run, run->unit, OUTCOME_COMMIT, err)) &&
            publisher_restart_point(run->out, NULL, err);
 }

@@ -1,5 +1,7 @@
 #include "capture/published.h"
 
+#include "queue/raise.h"
+
 #define RESTART_POINT_VERSION 1
 #define GAPS_KEPT 100
 #define DIFFERENCES_KEPT 32
@@ -33,6 +35,7 @@ void published_free(struct published *state)
     buffer_free(&state->reader_pieces.text);
     g_hash_table_unref(state->keys);
     json_decref(state->differences);
+    json_decref(state->raise);
     g_free(state);
 }
 
@@ -44,6 +47,26 @@ static struct open_unit *add_unit(struct published *state, struct bytes id, int6
     unit->began = began;
     g_hash_table_replace(state->units, &unit->id, unit);
     return unit;
+}
+
+void published_widen(struct published *state, int partition_count)
+{
+    int before = state->partition_count;
+    state->partition_count = partition_count;
+    state->partitions = g_renew(struct published_partition, state->partitions, partition_count);
+    for (int i = before; i < partition_count; i++)
+        state->partitions[i] = (struct published_partition){.marks = g_array_copy(state->partitions[i % before].marks), .order_time = state->partitions[i % before].order_time};
+    g_autoptr(GHashTable) narrow = state->units;
+    state->units = g_hash_table_new_full(bytes_table_hash, bytes_table_equal, NULL, g_free);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, narrow);
+    for (gpointer value; g_hash_table_iter_next(&each, NULL, &value);) {
+        const struct open_unit *old = value;
+        struct open_unit *unit = add_unit(state, old->id, old->began);
+        unit->latest = old->latest;
+        unit->open_shares = old->open_shares;
+        memcpy(unit->shares, old->shares, before * sizeof(struct share));
+    }
 }
 
 static void set_changes(struct open_unit *unit, int partition, int64_t changes)
@@ -100,6 +123,9 @@ static void fold_captured(struct published *state, int partition, const struct m
 {
     const struct position *at = &message->position;
     const struct change *change = &message->change;
+    /* What a raise publishes is not read from a log. */
+    if (state->raise != NULL)
+        return;
     set_mark(&state->partitions[partition], (guint)at->log, (struct mark){at->record, at->time, at->part});
     if (message->kind == MESSAGE_CHANGE && change->organization != ORGANIZATION_IMS)
         set_key(state, change->source,
@@ -144,6 +170,8 @@ void published_fold(struct published *state, int partition, const struct message
         pass_time(state, partition, message->note.order_time);
     if (message->kind == MESSAGE_GAP && partition == 0)
         fold_gap(state, &message->note);
+    if (message->kind == MESSAGE_RAISE)
+        state->partitions[partition].raised_to = raise_of_note(&message->note).to;
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)
         return;
     const struct position *at = &message->position;
@@ -202,7 +230,7 @@ enum stream_verdict published_admit(struct published *state, int partition, int6
 enum novelty published_compare(const struct published *state, int partition, const struct position *position)
 {
     const GArray *marks = state->partitions[partition].marks;
-    if ((guint)position->log >= marks->len)
+    if (state->raise != NULL || (guint)position->log >= marks->len)
         return POSITION_NEW;
     const struct mark *mark = &g_array_index(marks, struct mark, position->log);
     if (position->record != mark->record)
@@ -301,9 +329,10 @@ json_t *published_to_json(const struct published *state)
         const struct open_unit *unit = value;
         json_object_setn_new(units, (const char *)unit->id.data, unit->id.length, unit_to_json(state, unit));
     }
-    return json_pack("{si so so sI sO so sO sO*}", "version", RESTART_POINT_VERSION, "partitions", partitions, "units",
-                     units, "order_time", (json_int_t)state->order_time, "gaps", state->gaps, "keys",
-                     keys_to_json(state), "differences", state->differences, "reader", state->reader);
+    return json_pack("{si so so sI sO so sO sO* sO*}", "version", RESTART_POINT_VERSION, "partitions", partitions,
+                     "units", units, "order_time", (json_int_t)state->order_time, "gaps", state->gaps, "keys",
+                     keys_to_json(state), "differences", state->differences, "reader", state->reader, "raise",
+                     state->raise);
 }
 
 static int64_t integer_at(const json_t *array, size_t index)
@@ -336,7 +365,7 @@ static void unit_from_json(struct published *state, const char *id, const json_t
     }
 }
 
-struct published *published_from_json(const json_t *saved, int partition_count, struct error *err)
+struct published *published_from_json(const json_t *saved, struct error *err)
 {
     if (json_member_integer(saved, "version") != RESTART_POINT_VERSION) {
         error_set(err, ERROR_FAILED, "cannot read a restart point of version %d; this ironwake reads version %d",
@@ -345,12 +374,7 @@ struct published *published_from_json(const json_t *saved, int partition_count, 
         return NULL;
     }
     const json_t *partitions = json_object_get(saved, "partitions");
-    if (json_array_size(partitions) != (size_t)partition_count) {
-        error_set(err, ERROR_CONFIG, "the topic was written with %zu partition(s), and now has %d",
-                  json_array_size(partitions), partition_count);
-        error_set_hint(err, "A key's new changes could overtake its old ones. Give the pipeline a new name.");
-        return NULL;
-    }
+    int partition_count = (int)MAX(json_array_size(partitions), 1);
     struct published *state = published_new(partition_count);
     for (int i = 0; i < partition_count; i++)
         partition_from_json(&state->partitions[i], json_array_get(partitions, i));
@@ -367,5 +391,6 @@ struct published *published_from_json(const json_t *saved, int partition_count, 
     state->order_time = json_member_integer(saved, "order_time");
     json_array_extend(state->gaps, json_object_get(saved, "gaps"));
     state->reader = json_incref(json_object_get(saved, "reader"));
+    state->raise = json_incref(json_object_get(saved, "raise"));
     return state;
 }

@@ -32,6 +32,7 @@ struct published_partition {
     struct stream_cursor cursor;
     GArray *marks; /* of struct mark, by log number */
     int64_t order_time;
+    int raised_to; /* by the last raise that was folded in */
 };
 
 /* Joins the pieces of a restart point. Other writers' messages may lie between them. */
@@ -51,11 +52,15 @@ typedef struct published {
     struct pieces reader_pieces; /* of capture's next one */
     GHashTable *keys;            /* a data set's name to its struct known_key, as the logs last showed it */
     json_t *differences;         /* for each diff's origin: the ends of its last committed units' ids, oldest first */
+    json_t *raise; /* while the partition count is being raised: the plan, which is capture/raise.c's. Or NULL */
 } published;
 
 struct published *published_new(int partition_count);
 void published_free(struct published *state); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(published, published_free)
+
+/* To a multiple of its count. Each new partition has what the one that it splits from has of the logs. */
+void published_widen(struct published *state, int partition_count);
 
 /* Takes in an accepted message. The cursor is the caller's to move. */
 void published_fold(struct published *state, int partition, const struct message *message);
@@ -76,4 +81,4 @@ GPtrArray *published_unsettled(const struct published *state);
 struct share open_unit_rest(const struct published *state, const struct open_unit *unit);
 
 json_t *published_to_json(const struct published *state);
-struct published *published_from_json(const json_t *saved, int partition_count, struct error *err);
+struct published *published_from_json(const json_t *saved, struct error *err);

@@ -107,30 +107,63 @@ static bool claim(publisher *out, int partitions, struct error *err)
     return queue_flush(out->writer, err);
 }
 
-publisher *publisher_open(queue *handle, const char *topic, int partitions, const char *origin,
-                          enum retention retention, struct error *err)
+static publisher *claim_and_recover(queue *handle, const char *topic, int partitions, const char *origin,
+                                    struct error *err)
 {
     g_autoptr(publisher) out = g_new0(publisher, 1);
     out->queue = handle;
     out->topic = g_strdup(topic);
     out->origin = bytes_of_text(origin);
     out->is_capture = strcmp(origin, ORIGIN_CAPTURE) == 0;
-    if (!queue_ensure_topic(handle, topic, partitions, retention, err))
-        return NULL;
     out->writer = queue_writer_open(handle, topic, partitions, err);
     if (out->writer == NULL || !claim(out, partitions, err))
         return NULL;
     out->state = recover_published(handle, topic, NULL, err);
-    if (out->state == NULL)
-        return NULL;
-    for (int i = 0; i < partitions; i++) {
+    return out->state != NULL ? g_steal_pointer(&out) : NULL;
+}
+
+static bool check_claim(publisher *out, struct error *err)
+{
+    for (int i = 0; i < out->state->partition_count; i++) {
         queue_take_receipt(out->writer, i);
-        if (own_origin(out, i)->epoch != out->epoch) {
-            report_takeover(out, err);
-            return NULL;
-        }
+        if (own_origin(out, i)->epoch != out->epoch)
+            return report_takeover(out, err);
     }
-    return g_steal_pointer(&out);
+    return true;
+}
+
+static bool check_not_raising(const publisher *out, int partitions, struct error *err)
+{
+    if (out->state->partition_count > partitions)
+        return queue_report_partitions(out->topic, out->state->partition_count, partitions, err);
+    if (out->state->partition_count == partitions && out->state->raise == NULL)
+        return true;
+    error_set(err, ERROR_CONFIG, "topic \"%s\" has %d partitions, but its keys have not been moved among them",
+              out->topic, partitions);
+    return error_set_hint(err, "Run \"ironwake repartition\", or a key's new changes could overtake its old ones.");
+}
+
+publisher *publisher_open(queue *handle, const char *topic, int partitions, const char *origin,
+                          enum retention retention, struct error *err)
+{
+    if (!queue_ensure_topic(handle, topic, partitions, retention, err))
+        return NULL;
+    g_autoptr(publisher) out = claim_and_recover(handle, topic, partitions, origin, err);
+    return out != NULL && check_not_raising(out, partitions, err) && check_claim(out, err) ? g_steal_pointer(&out)
+                                                                                           : NULL;
+}
+
+publisher *publisher_open_wider(queue *handle, const char *topic, int partitions, int *before, struct error *err)
+{
+    g_autoptr(publisher) out = claim_and_recover(handle, topic, partitions, ORIGIN_CAPTURE, err);
+    if (out == NULL)
+        return NULL;
+    *before = out->state->partition_count;
+    if (*before < partitions)
+        published_widen(out->state, partitions);
+    return recover_partitions(handle, topic, out->state, *before, NULL, err) && check_claim(out, err)
+               ? g_steal_pointer(&out)
+               : NULL;
 }
 
 void publisher_close(publisher *out)
@@ -236,6 +269,27 @@ bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct
     return publish_everywhere(out, MESSAGE_GAP, bytes_of_text(text), err);
 }
 
+bool publisher_put_raise(publisher *out, struct raise raise, struct error *err)
+{
+    g_autofree char *text = raise_to_text(raise);
+    struct message message = {.kind = MESSAGE_RAISE,
+                              .note.text = bytes_of_text(text)};
+    for (int i = 0; i < out->state->partition_count; i++) {
+        message.note.order_time = order_time_in(out, i);
+        if (out->state->partitions[i].raised_to != raise.to && !publish(out, i, &message, err))
+            return false;
+    }
+    return true;
+}
+
+bool publisher_set_raise(publisher *out, json_t *plan, struct error *err)
+{
+    json_decref(out->state->raise);
+    out->state->raise = json_incref(plan);
+    out->state->reader_pieces.next = 0; /* their writer has been replaced */
+    return publisher_restart_point(out, out->state->reader, err);
+}
+
 void publisher_pass_time(publisher *out, int64_t time)
 {
     out->time_passed = MAX(out->time_passed, time);
@@ -282,6 +336,11 @@ bool publisher_flush(publisher *out, struct error *err)
     return true;
 }
 
+bool publisher_check_partitions(publisher *out, struct error *err)
+{
+    return queue_check_partitions(out->queue, out->topic, out->state->partition_count, err);
+}
+
 bool publisher_put_heartbeat(publisher *out, struct bytes text, struct error *err)
 {
     return publish_everywhere(out, MESSAGE_HEARTBEAT, text, err);
@@ -289,7 +348,7 @@ bool publisher_put_heartbeat(publisher *out, struct bytes text, struct error *er
 
 bool publisher_restart_point(publisher *out, json_t *reader, struct error *err)
 {
-    if (!publisher_flush(out, err))
+    if (!publisher_flush(out, err) || !publisher_check_partitions(out, err))
         return false;
     /* A restart from here would pass over the rest of capture's own. */
     if (reader == NULL && out->state->reader_pieces.next > 0)

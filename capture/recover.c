@@ -7,6 +7,7 @@
 
 struct search {
     struct pieces pieces;
+    int least; /* partitions */
     json_t *found;
 };
 
@@ -16,29 +17,30 @@ static bool look_for_restart_point(void *context, const struct queue_record *rec
     struct message message;
     if (!message_decode(record->value, &message, err))
         return false;
-    json_t *point = pieces_join(&search->pieces, &message);
-    if (point != NULL) {
+    g_autoptr(json_t) point = pieces_join(&search->pieces, &message);
+    if (point != NULL && json_array_size(json_object_get(point, "partitions")) >= (size_t)search->least) {
         json_decref(search->found);
-        search->found = point;
+        search->found = g_steal_pointer(&point);
     }
     return true;
 }
 
-static struct published *last_restart_point(queue *handle, const char *topic, int partitions, struct error *err)
+static struct published *last_restart_point(queue *handle, const char *topic, int partitions, int least,
+                                            struct error *err)
 {
     struct offsets held;
     if (!queue_offsets(handle, topic, 0, &held, err))
         return NULL;
     for (int64_t window = 256;; window *= 16) {
         struct offsets range = {MAX(held.first, held.end - window), held.end};
-        struct search search = {0};
+        struct search search = {.least = least};
         bool scanned = queue_scan(handle, topic, 0, range, look_for_restart_point, &search, err);
         g_autoptr(json_t) found = search.found;
         buffer_free(&search.pieces.text);
         if (!scanned)
             return NULL;
         if (found != NULL)
-            return published_from_json(found, partitions, err);
+            return published_from_json(found, err);
         if (range.first == 0)
             return published_new(partitions);
         if (range.first == held.first) {
@@ -69,23 +71,42 @@ static bool replay_record(void *context, const struct queue_record *record, stru
     return verdict != STREAM_FAILED;
 }
 
+bool recover_partitions(queue *handle, const char *topic, struct published *state, int first, int64_t *heard,
+                        struct error *err)
+{
+    struct replay replay = {.state = state, .partition = first};
+    for (; replay.partition < state->partition_count; replay.partition++) {
+        struct offsets held;
+        if (!queue_offsets(handle, topic, replay.partition, &held, err) ||
+            !queue_scan(handle, topic, replay.partition,
+                        (struct offsets){state->partitions[replay.partition].cursor.next_offset, held.end},
+                        replay_record, &replay, err))
+            return false;
+    }
+    if (heard != NULL)
+        *heard = replay.heard;
+    return true;
+}
+
 struct published *recover_published(queue *handle, const char *topic, int64_t *heard, struct error *err)
 {
     int partitions = 0;
+    if (heard != NULL)
+        *heard = 0;
     if (!queue_count_partitions(handle, topic, &partitions, err))
         return NULL;
-    g_autoptr(published) state = partitions > 0 ? last_restart_point(handle, topic, partitions, err) : published_new(1);
-    struct replay replay = {.state = state};
-    bool sound = state != NULL;
-    for (; sound && replay.partition < partitions; replay.partition++) {
-        struct offsets held;
-        sound = queue_offsets(handle, topic, replay.partition, &held, err) &&
-                queue_scan(handle, topic, replay.partition,
-                           (struct offsets){state->partitions[replay.partition].cursor.next_offset, held.end},
-                           replay_record, &replay, err);
+    if (partitions == 0)
+        return published_new(1);
+    /* A replaced capture may have got a restart point in behind a raise, and that one is no sound start. */
+    for (int least = 0;;) {
+        g_autoptr(published) state = last_restart_point(handle, topic, partitions, least, err);
+        if (state == NULL || (state->partition_count > partitions &&
+                              !queue_report_partitions(topic, partitions, state->partition_count, err)))
+            return NULL;
+        if (!recover_partitions(handle, topic, state, 0, heard, err))
+            return NULL;
+        if (state->partitions[0].raised_to <= MAX(state->partition_count, least))
+            return g_steal_pointer(&state);
+        least = state->partitions[0].raised_to;
     }
-
-    if (heard != NULL)
-        *heard = replay.heard;
-    return sound ? g_steal_pointer(&state) : NULL;
 }

@@ -171,7 +171,7 @@ static void take_body(struct avro_cursor *in, struct message *message)
         message->marker.savepoint = avro_take_long(in);
         break;
     default:
-        message->kind = (enum message_kind)(MESSAGE_CLAIM + avro_take_up_to(in, MESSAGE_GAP - MESSAGE_CLAIM));
+        message->kind = (enum message_kind)(MESSAGE_CLAIM + avro_take_up_to(in, MESSAGE_RAISE - MESSAGE_CLAIM));
         message->note.order_time = avro_take_long(in);
         message->note.piece = (int32_t)avro_take_up_to(in, INT32_MAX);
         message->note.pieces = (int32_t)avro_take_up_to(in, INT32_MAX);

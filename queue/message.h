@@ -70,6 +70,7 @@ enum message_kind {
     MESSAGE_HEARTBEAT, /* capture is alive */
     MESSAGE_RESTART,   /* `note` is one piece of a restart point */
     MESSAGE_GAP,       /* `note.text` says what was lost; in a message, a JSON object: see docs/queue.md */
+    MESSAGE_RAISE,     /* from here on, keys are placed among more partitions: see queue/raise.h */
     MESSAGE_EXCEPTION, /* a change that was diverted; in a CDC topic, one that is being recycled */
     MESSAGE_SPILLED,   /* only in a spill topic; `epoch` is its generation and `sequence` its number */
 };

@@ -35,8 +35,8 @@ static void describe_exception(json_t *object, const struct exception *exception
 
 json_t *message_to_json(const struct message *message, bool with_images)
 {
-    static const char *const kinds[] = {"change",  NULL,  "claim",     "epoch",  "heartbeat",
-                                        "restart", "gap", "exception", "spilled"};
+    static const char *const kinds[] = {"change",  NULL,  "claim", "epoch",     "heartbeat",
+                                        "restart", "gap", "raise", "exception", "spilled"};
     const char *kind = message->kind == MESSAGE_MARKER ? outcome_name(message->marker.outcome) : kinds[message->kind];
     json_t *object = json_pack("{ss so so sI sI}", "kind", kind, "stream",
                                json_of_hex((struct bytes){message->stream, STREAM_ID_LENGTH}), "origin",
@@ -56,7 +56,7 @@ json_t *message_to_json(const struct message *message, bool with_images)
         describe_exception(object, &message->exception, with_images);
     else if (message->kind == MESSAGE_SPILLED)
         describe_nested(object, message->spilled.change, with_images);
-    else if (message->kind == MESSAGE_CLAIM || message->kind == MESSAGE_GAP)
+    else if (message->kind == MESSAGE_CLAIM || message->kind == MESSAGE_GAP || message->kind == MESSAGE_RAISE)
         json_object_set_new(object, "text", json_of_text(message->note.text));
     return object;
 }

@@ -118,6 +118,7 @@ static struct entry *take_row(ledger *book, size_t mapping, const struct value *
                             .cause = bytes_to_text(values[LEDGER_CAUSE].bytes),
                             .dismissed_at = (int64_t)values[LEDGER_DISMISSED_AT].number,
                             .commit_offset = (int64_t)values[LEDGER_COMMIT_OFFSET].number,
+                            .commit_time = (int64_t)values[LEDGER_COMMIT_TIME].number,
                             .foreign = values[LEDGER_FOREIGN].number != 0,
                             .loaded = values[LEDGER_COMMIT_OFFSET].number == 0};
     buffer_append(&entry->stale_key, values[LEDGER_STALE_KEY].bytes.data, values[LEDGER_STALE_KEY].bytes.length);
@@ -155,15 +156,27 @@ bool diverted_decode(struct diverted *diverted, struct bytes encoded, struct err
 }
 
 /* A change's sequence number tells it from every other of its origin, stream and partition. */
-static char *id_of(const ledger *book, size_t mapping, const struct message *change, bool foreign)
+static char *id_in(const ledger *book, size_t mapping, int partition, const struct message *change, bool foreign)
 {
     GString *id = g_string_new(NULL);
-    g_string_printf(id, "%s-%d-%" PRId64, book->mappings[mapping]->name, book->partition, change->sequence);
+    g_string_printf(id, "%s-%d-%" PRId64, book->mappings[mapping]->name, partition, change->sequence);
     if (!bytes_equal(change->origin, bytes_of_text(ORIGIN_CAPTURE)))
         g_string_append_printf(id, "-%.*s", BYTES_FORMAT(change->origin));
     if (foreign)
         g_string_append_printf(id, "-%016" PRIX64, read_be64(change->stream));
     return g_string_free(id, FALSE);
+}
+
+static char *id_of(const ledger *book, size_t mapping, const struct message *change, bool foreign)
+{
+    return id_in(book, mapping, book->partition, change, foreign);
+}
+
+/* An entry keeps its id when a raise moves it to another partition. */
+static int first_partition(const ledger *book, const struct entry *entry)
+{
+    size_t skipped = MIN(strlen(book->mappings[entry->mapping]->name) + 1, strlen(entry->id));
+    return (int)g_ascii_strtoll(entry->id + skipped, NULL, 10);
 }
 
 struct entry *ledger_find(const ledger *book, size_t mapping, const struct change *change)
@@ -181,7 +194,13 @@ struct entry *ledger_find_own(const ledger *book, size_t mapping, const struct d
     g_autofree char *id = id_of(book, mapping, &diverted->change, foreign);
     struct bytes key = key_of(book, mapping, diverted, id);
     struct entry *entry = g_tree_lookup(book->pages[mapping].entries, &key);
-    return entry != NULL && strcmp(entry->id, id) == 0 ? entry : NULL;
+    if (entry == NULL)
+        return NULL;
+    g_autofree char *first_id = id_in(book, mapping, first_partition(book, entry), &diverted->change, foreign);
+    /* The partition that it came from may have given the same number to another change of the key. */
+    bool same_commit = entry->commit_offset == diverted->exception.exception.commit_offset &&
+                       (entry->loaded || entry->commit_time == diverted->commit.marker.order_time);
+    return same_commit && strcmp(entry->id, first_id) == 0 ? entry : NULL;
 }
 
 static struct rank rank_of(const struct diverted *diverted)
@@ -295,7 +314,7 @@ void ledger_close_since(ledger *book, size_t mapping, int64_t offset)
     for (GTreeNode *node = g_tree_node_first(book->pages[mapping].entries); node != NULL;
          node = g_tree_node_next(node)) {
         struct entry *entry = g_tree_node_value(node);
-        if (!entry->foreign && entry->commit_offset >= offset)
+        if (!entry->foreign && entry->commit_offset >= offset && first_partition(book, entry) == book->partition)
             g_ptr_array_add(since, entry);
     }
     for (guint i = 0; i < since->len; i++)

@@ -18,7 +18,7 @@ struct entry {
     struct bytes key;
     char *id, *kind, *field, *cause;
     struct buffer stale_key;
-    int64_t dismissed_at, commit_offset;
+    int64_t dismissed_at, commit_offset, commit_time;
     bool foreign;
     bool loaded; /* it came from a load, so it is later than any change that the load's copy covers */
 };

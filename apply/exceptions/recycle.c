@@ -23,10 +23,18 @@ static const char *obstacle_to(const struct checkpoint *point, const struct entr
                : NULL;
 }
 
+/* As in a target that was rebuilt from files older than a raise. This partition would not know of a later change. */
+static bool has_moved(const session *work, const struct entry *entry, const struct diverted *diverted)
+{
+    return !entry->foreign && work->lanes[entry->mapping].mapping->identity != IDENTITY_NONE &&
+           change_partition(&diverted->change.change, work->settings->partitions) != work->owner->partition;
+}
+
 /* A change that still cannot be applied stays open, whatever the mapping's policy. */
 static bool recycle(session *work, struct entry *entry, const struct diverted *diverted, bool singly, struct error *err)
 {
-    const char *obstacle = obstacle_to(&work->point, entry);
+    const char *obstacle = has_moved(work, entry, diverted) ? "now taking that key's changes in another partition"
+                                                            : obstacle_to(&work->point, entry);
     if (obstacle != NULL) {
         if (worth_reporting(++work->still_open))
             log_warning("exception %s stays open: its mapping is %s", entry->id, obstacle);

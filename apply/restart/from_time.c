@@ -34,6 +34,11 @@ static bool plot(const struct restart *request, int partition, const struct chec
 {
     const struct apply_settings *settings = request->settings;
     *course = (struct course){.goes_back = point->last_commit_time >= request->time};
+    if (request->time < point->raised_at) {
+        error_set(err, ERROR_CONFIG, "cannot go back to before %s, when the partition count was raised",
+                  time_format(point->raised_at).text);
+        return error_set_hint(err, "Give a later time, or load a new copy.");
+    }
     if (!queue_offsets(request->queue, settings->topic, partition, &course->held, err))
         return false;
     if (!course->goes_back && point->cursor.next_offset >= course->held.first)

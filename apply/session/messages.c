@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "apply/raise/raise.h"
+
 static bool assemble(session *work, assembler *units, const struct message *message, const struct queue_record *record,
                      struct error *err)
 {
@@ -16,6 +18,8 @@ static bool take_message(session *work, const struct message *message, const str
 {
     if (message->kind == MESSAGE_GAP)
         return take_gap(work, &message->note, err);
+    if (message->kind == MESSAGE_RAISE)
+        return raise_refuse(raise_of_note(&message->note), err);
     if (message->kind == MESSAGE_EXCEPTION)
         return take_recycled(work, record->value, err);
     if (message->kind != MESSAGE_CHANGE && message->kind != MESSAGE_MARKER)

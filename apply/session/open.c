@@ -3,6 +3,7 @@
 
 #include "apply/layouts/crossing.h"
 #include "apply/lost_tables.h"
+#include "apply/raise/raise.h"
 #include "base/avro_binary.h"
 
 static void store_ledger_row(void *context, enum ledger_view view, const struct row_change *change)
@@ -60,12 +61,8 @@ static bool resume(session *work, struct bytes saved, struct error *err)
     if (!checkpoint_read(&work->point, saved, settings->mappings, settings->mapping_count, err))
         return false;
     work->names = work->point.names;
-    if (work->point.partitions != 0 && work->point.partitions != settings->partitions) {
-        error_set(err, ERROR_CONFIG, "the target was written from %d partition(s), but the pipeline now has %d",
-                  work->point.partitions, settings->partitions);
-        return error_set_hint(
-            err, "A key's new changes could overtake its old ones. Give the pipeline a new name and empty tables.");
-    }
+    if (work->point.partitions != 0 && work->point.partitions != settings->partitions)
+        return raise_refuse((struct raise){work->point.partitions, settings->partitions}, err);
     work->point.partitions = settings->partitions;
     work->resumed_at = work->submitted_offset = work->point.cursor.next_offset;
     work->submitted_at = g_get_monotonic_time();

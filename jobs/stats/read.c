@@ -95,7 +95,8 @@ static struct bytes mappings_of(struct reading *work, const struct message *mess
     for (size_t i = 0; route != NULL && i < route->own->len; i++) {
         size_t mapping = g_array_index(route->own, struct stop, i).mapping;
         const GPtrArray *versions = work->decoders->pdata[mapping];
-        mapping_decoder *decoder = versions->pdata[mapping_at(work->request->mappings[mapping], message->position.time)->version];
+        mapping_decoder *decoder =
+            versions->pdata[mapping_at(work->request->mappings[mapping], message->position.time)->version];
         mapping_decoder_set_variable(decoder, change->variable);
         if (mapping_decode_key(decoder, &record, work->values, ignored) != DECODE_FILTERED)
             avro_put_long(&work->mappings, work->indexes[mapping]);
@@ -183,7 +184,9 @@ static bool take_exception(void *context, const struct queue_record *record, str
     avro_put_bytes(&work->encoded, message.exception.mapping);
     buffer_append(&work->encoded, change.stream, STREAM_ID_LENGTH);
     avro_put_bytes(&work->encoded, change.origin);
-    avro_put_long(&work->encoded, work->partition);
+    /* Not its partition: a raise publishes it again in another. */
+    avro_put_bytes(&work->encoded, change.kind == MESSAGE_CHANGE ? change.change.key : change.unit);
+    avro_put_long(&work->encoded, message.exception.commit_offset);
     avro_put_long(&work->encoded, change.sequence);
     XXH128_canonical_t id;
     XXH128_canonicalFromHash(&id, XXH3_128bits(work->encoded.data, work->encoded.length));
