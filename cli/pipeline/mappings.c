@@ -252,7 +252,7 @@ static bool read_version(struct reading *in, const struct node *mapping, const s
         spec->record = (struct field_name){record->text, record->place};
     spec->removed = read_names(in, node_member(version, "removed"), &spec->removed_count);
     read_backfill(in, node_member(version, "backfill"), spec);
-    if (node_member(version, "dbd") == NULL)
+    if (earlier == NULL || node_member(version, "dbd") == NULL)
         return true;
     return read_ims(in, mapping, version, spec, err) &&
            (strcmp(spec->database->name, earlier->name) == 0 ||
