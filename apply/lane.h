@@ -39,7 +39,7 @@ struct effect {
     size_t row_count;
     enum count counts_as;
     int64_t mended;
-    const struct mapping *version; /* whose columns the rows have */
+    const struct mapping *version;    /* whose columns the rows have */
     const struct mapping *read_under; /* the layout of the record that became a row; NULL if none did */
 };
 
@@ -53,7 +53,7 @@ struct lane_input {
     int partition;
     struct place place;
     bool unsure;            /* the table's row may not be as the change's before image has it */
-    bool undoes; /* it puts back a before image, which is in its `after` */
+    bool undoes;            /* it puts back a before image, which is in its `after` */
     bool after_exception;   /* an earlier change to this record, or this one, was diverted */
     struct bytes stale_key; /* then: the key cells of the row that the table may still have for it; may be empty */
 };

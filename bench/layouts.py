@@ -33,7 +33,7 @@ def write_layouts(backlog: Backlog) -> str:
 
 
 def run(bench: Bench) -> None:
-    digests = set()
+    digests: set[str] = set()
 
     def drain(columns: list[str], *options: str) -> float:
         with backlog.fresh_copy() as database:

@@ -76,7 +76,13 @@ bool unload_call_parse(struct unload_call *call, const struct command *command, 
     GOptionEntry as_of = {"as-of", 0, 0, G_OPTION_ARG_FILENAME, &call->as_of_text, as_of_help, "TIME"};
     g_autoptr(GArray) options = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     g_array_append_val(options, as_of);
-    GOptionEntry old_as_of = {"old-as-of", 0, 0, G_OPTION_ARG_FILENAME, &call->old_as_of_text, "When OLD was taken, if it is in an earlier layout", "TIME"};
+    GOptionEntry old_as_of = {"old-as-of",
+                              0,
+                              0,
+                              G_OPTION_ARG_FILENAME,
+                              &call->old_as_of_text,
+                              "When OLD was taken, if it is in an earlier layout",
+                              "TIME"};
     g_array_append_vals(options, &old_as_of, file_count > 1);
     g_array_append_vals(options, own, 1);
     g_array_append_vals(options, shared, G_N_ELEMENTS(shared));

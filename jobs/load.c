@@ -22,7 +22,7 @@ static struct refill_request refill_request_of(job *current, const struct load *
                                    .id = job_id(current),
                                    .as_of = request->as_of,
                                    .until = MAX(until, request->as_of),
-.layouts_at = request->subject->time};
+                                   .layouts_at = request->subject->time};
 }
 
 static bool check(job *current, void *context, struct error *err)
@@ -87,8 +87,8 @@ static bool check_layouts(const struct load_request *request, struct error *err)
     for (size_t i = 0; i < subject->mapping_count; i++) {
         const struct mapping *copied = subject_mapping(subject, i), *now = mapping_at(copied, g_get_real_time());
         if (request->as_of == 0 && copied != now) {
-            error_set(err, ERROR_CONFIG, "the unload may be in layout %zu or %zu of mapping \"%s\"", copied->version + 1,
-                      now->version + 1, copied->name);
+            error_set(err, ERROR_CONFIG, "the unload may be in layout %zu or %zu of mapping \"%s\"",
+                      copied->version + 1, now->version + 1, copied->name);
             return error_set_hint(err, "Give --as-of, the time at which it was begun.");
         }
         if (!layouts_check_mapping(subject->settings, subject->mappings[i],

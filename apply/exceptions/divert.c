@@ -62,7 +62,7 @@ bool divert_change(session *work, size_t mapping, const struct ended_change *end
     struct diverted diverted;
     if (!diverted_decode(&diverted, buffer_bytes(&encoded), err))
         return false;
-    ledger_add(work->ledger, mapping, &diverted, fault.kind,
-               lane_old_key(&work->lanes[mapping], &ended->message), false);
+    ledger_add(work->ledger, mapping, &diverted, fault.kind, lane_old_key(&work->lanes[mapping], &ended->message),
+               false);
     return true;
 }

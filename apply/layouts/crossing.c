@@ -170,7 +170,7 @@ static bool plan_load(session *const *each, const struct refill_request *request
     const struct mapping *copied = mapping_at(lane->mapping, request->layouts_at);
     enum target_kind kind = request->settings->target->kind;
     int64_t replayed_to = INT64_MIN;
-    crossing->from = lane->mapping;
+    crossing->from = crossing->to = lane->mapping;
     for (int i = 0; i < request->settings->partitions; i++) {
         crossing->from = mapping_at(copied, MAX(crossing->from->from, each[i]->lanes[crossing->mapping].mapping->from));
         if (request->as_of != 0)

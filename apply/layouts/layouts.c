@@ -24,7 +24,8 @@ static struct layout_standing standing_of(const struct partitions *all, size_t m
         const struct tally *tally = &all->points[i].tallies[mapping];
         const struct mapping *shape = layout_record_shape(&tally->layouts, standing.shape);
         standing.shape = shape->version > standing.shape->version ? shape : standing.shape;
-        standing.reached = MAX(MAX(standing.reached, shape->from), MAX(all->points[i].last_marker_time, tally->window.as_of));
+        standing.reached =
+            MAX(MAX(standing.reached, shape->from), MAX(all->points[i].last_marker_time, tally->window.as_of));
     }
     return standing;
 }
@@ -43,7 +44,8 @@ struct layout_standing *layouts_find_standing(const struct apply_settings *setti
 static bool settle_all(const struct partitions *all, size_t mapping, enum layout_waiver waiver, struct error *err)
 {
     for (int i = 0; i < all->settings->partitions; i++) {
-        if (!layout_record_settle(&all->points[i].tallies[mapping].layouts, all->settings->mappings[mapping], waiver, err))
+        if (!layout_record_settle(&all->points[i].tallies[mapping].layouts, all->settings->mappings[mapping], waiver,
+                                  err))
             return false;
     }
     return true;
@@ -79,8 +81,10 @@ static bool fit_table(struct target *handle, const struct mapping *shape, const 
     for (size_t i = 0; i < shape->column_count; i++) {
         const struct item *item = mapping_column_item(shape, i);
         if (item != NULL && !mapping_column_is_key(shape, i))
-            columns[change.column_count++] = (struct column_change){
-                .fate = COLUMN_ADDED | COLUMN_WIDENED, .was = &shape->columns[i], .is = &shape->columns[i], .new_item = item};
+            columns[change.column_count++] = (struct column_change){.fate = COLUMN_ADDED | COLUMN_WIDENED,
+                                                                    .was = &shape->columns[i],
+                                                                    .is = &shape->columns[i],
+                                                                    .new_item = item};
     }
     struct lane lane;
     struct alteration request = {.table = &lane.table, .change = &change};

@@ -22,10 +22,10 @@ json_t *layout_record_to_json(const struct layout_record *record)
         return NULL;
     json_t *uses = json_array();
     for (const struct layout_use *use = record->uses; use < record->uses + record->count; use++)
-        json_array_append_new(
-            uses, json_pack("{so* sI sI ss sI}", "from", use->from != INT64_MIN ? json_integer(use->from) : NULL, "first",
-                            (json_int_t)use->first, "last", (json_int_t)use->last, "fingerprint", use->fingerprint,
-                            "exact_length", (json_int_t)use->exact_length));
+        json_array_append_new(uses, json_pack("{so* sI sI ss sI}", "from",
+                                              use->from != INT64_MIN ? json_integer(use->from) : NULL, "first",
+                                              (json_int_t)use->first, "last", (json_int_t)use->last, "fingerprint",
+                                              use->fingerprint, "exact_length", (json_int_t)use->exact_length));
     return json_pack("{so sI}", "used", uses, "loaded_from", (json_int_t)record->loaded_from);
 }
 
@@ -98,14 +98,15 @@ static bool check_fingerprint(const struct layout_use *use, const struct mapping
                           version->name);
 }
 
-static bool check_listed(const struct layout_record *record, const struct layout_use *use, const struct mapping *version,
-                         struct error *err)
+static bool check_listed(const struct layout_record *record, const struct layout_use *use,
+                         const struct mapping *version, struct error *err)
 {
     for (size_t i = 0; i < record->count && use->from != version->from; i++) {
         if (&record->uses[i] == use || version_of(&record->uses[i], version) != version)
             continue;
-        error_set(err, ERROR_CONFIG, "the table of mapping \"%s\" was written under a layout from %s, which is not listed",
-                  version->name, time_format(use->from).text);
+        error_set(err, ERROR_CONFIG,
+                  "the table of mapping \"%s\" was written under a layout from %s, which is not listed", version->name,
+                  time_format(use->from).text);
         return error_set_hint(err,
                               "Put it back under \"layouts\". If you have folded old layouts away, confirm that with "
                               "\"ironwake layout accept PIPELINE %s\".",

@@ -13,7 +13,8 @@ struct bulk_hooks {
 
 typedef struct bulk bulk;
 /* Borrows the request and the target, which must be in a transaction. `shapes` are a session's lanes. */
-bulk *bulk_new(const struct refill_request *request, const struct lane *shapes, struct target *handle, struct bulk_hooks hooks, struct error *err);
+bulk *bulk_new(const struct refill_request *request, const struct lane *shapes, struct target *handle,
+               struct bulk_hooks hooks, struct error *err);
 void bulk_free(bulk *load); /* accepts NULL */
 
 bool bulk_add(bulk *load, const struct message *record, struct error *err);

@@ -98,7 +98,8 @@ void sql_append_fill(GString *sql, const struct alteration *request, const struc
         return;
     sql_start_update(sql, request->table, change->is->name);
     g_string_append(sql, backfill);
-    sql_append_each(sql, &(struct table){.columns = change->is}, 0, 1, has_returned ? ";\n" : " WHERE @ IS NULL;\n", "");
+    sql_append_each(sql, &(struct table){.columns = change->is}, 0, 1, has_returned ? ";\n" : " WHERE @ IS NULL;\n",
+                    "");
 }
 
 GString *sql_any_row(const struct table *table)

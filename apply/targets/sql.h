@@ -1,4 +1,5 @@
-/* The SQL text that PostgreSQL and SQLite share. Names are always quoted, and a record's values are never part of it. */
+/* The SQL text that PostgreSQL and SQLite share. Names are always quoted, and a record's values are never part of it.
+ */
 #pragma once
 #include "apply/targets/target.h"
 
@@ -17,8 +18,8 @@ void sql_append_create(GString *sql, const struct table *table, sql_type_writer 
 bool sql_refuse_column(const struct table *table, const struct column *column, const char *found,
                        sql_type_writer append_type, struct error *err);
 
-#define SQL_ALTER_HINT \
-    "Nothing was changed. Drop the view or index that is in the way, or have the table's owner run the statements " \
+#define SQL_ALTER_HINT                                                                                                 \
+    "Nothing was changed. Drop the view or index that is in the way, or have the table's owner run the statements "    \
     "that \"ironwake layout diff\" prints, and run again."
 
 /* ALTER TABLE "t" VERB COLUMN "c" */

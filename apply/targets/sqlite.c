@@ -42,7 +42,8 @@ static bool bind_table(struct sqlite_target *sqlite, const struct table *table, 
         enum storage affinity = sqlite_affinity_of(declared);
         if (!sqlite_holds_exactly(column, declared))
             return sql_refuse_column(table, column, declared, sqlite_append_type, err);
-        binding->storage[i] = affinity == STORE_TEXT && column->type != COLUMN_BYTES ? STORE_TEXT : sqlite_storage_of(column);
+        binding->storage[i] =
+            affinity == STORE_TEXT && column->type != COLUMN_BYTES ? STORE_TEXT : sqlite_storage_of(column);
         if (binding->storage[i] == STORE_EITHER && affinity != STORE_BLOB)
             binding->storage[i] = STORE_NUMERIC;
     }
@@ -215,8 +216,7 @@ static bool empty_table(sqlite3 *db, const char *const *tables, const char *name
         return sqlite_file_fail(db, "read", err);
     g_autoptr(GString) sql = g_string_new("DELETE FROM ");
     sql_append_name(sql, name);
-    return sqlite_declared_type(db, name, NULL) == NULL ||
-           sqlite_file_execute(db, sql->str, err);
+    return sqlite_declared_type(db, name, NULL) == NULL || sqlite_file_execute(db, sql->str, err);
 }
 
 static bool sqlite_empty(struct target *base, const char *const *tables, struct error *err)
@@ -295,7 +295,14 @@ static void sqlite_close(struct target *base)
 
 struct target *sqlite_target_open(const char *path, bool writes, struct error *err)
 {
-    static const struct target_ops ops = {.open_table = sqlite_open_table, .write = sqlite_write, .empty = sqlite_empty, .trial = sqlite_trial, .commit = sqlite_commit, .read = sqlite_read, .close = sqlite_close, .alter = sqlite_alter};
+    static const struct target_ops ops = {.open_table = sqlite_open_table,
+                                          .write = sqlite_write,
+                                          .empty = sqlite_empty,
+                                          .trial = sqlite_trial,
+                                          .commit = sqlite_commit,
+                                          .read = sqlite_read,
+                                          .close = sqlite_close,
+                                          .alter = sqlite_alter};
     struct sqlite_target *sqlite = g_new0(struct sqlite_target, 1);
     g_autoptr(target) handle = &sqlite->base;
     sqlite->base.ops = &ops;

@@ -51,7 +51,8 @@ static void append_widening(GString *sql, const struct table *table, const struc
     bool retypes = sqlite_storage_of(is) == STORE_TEXT ? affinity != STORE_TEXT : !sqlite_holds_exactly(is, declared);
     if (retypes)
         append_retyping(sql, table, change);
-    bool has_text = sqlite_storage_of(is) == STORE_TEXT || sqlite_storage_of(is) == STORE_EITHER || affinity == STORE_TEXT;
+    bool has_text =
+        sqlite_storage_of(is) == STORE_TEXT || sqlite_storage_of(is) == STORE_EITHER || affinity == STORE_TEXT;
     if (has_text && is->scale > 0 && (retypes || is->scale > change->was->scale))
         append_padding(sql, table, is);
 }
@@ -106,7 +107,8 @@ void sqlite_append_alter(GString *sql, const struct alteration *request)
 static bool append_indexes_and_triggers(sqlite3 *db, GString *sql, const struct table *table, struct error *err)
 {
     g_autoptr(sqlite3_stmt) select = sqlite_file_prepare(
-        db, "SELECT sql FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE AND type != 'table' AND sql NOT NULL", err);
+        db, "SELECT sql FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE AND type != 'table' AND sql NOT NULL",
+        err);
     if (select == NULL)
         return false;
     sqlite3_bind_text(select, 1, table->name, -1, SQLITE_STATIC);
@@ -137,7 +139,8 @@ bool sqlite_alter(struct target *base, struct alteration *request, struct error 
         return true;
     bool adds = false;
     for (size_t i = 0; change->unsafe == NULL && i < change->column_count; i++)
-        adds |= append_column(sql, request, &change->columns[i], sqlite_declared_type(db, name, change->columns[i].is->name));
+        adds |= append_column(sql, request, &change->columns[i],
+                              sqlite_declared_type(db, name, change->columns[i].is->name));
     if (change->unsafe != NULL)
         append_remaking(sql, request->table);
     if ((change->unsafe != NULL && !append_indexes_and_triggers(db, sql, request->table, err)) ||

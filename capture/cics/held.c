@@ -13,7 +13,11 @@ bool held_next(const struct buffer *held, size_t *at, struct held_image *item)
         return false;
     uint8_t *header = held->data + *at;
     size_t key = read_be16(header + LOG_NAME_LENGTH), image = read_be16(header + LOG_NAME_LENGTH + 2);
-    *item = (struct held_image){header, (int64_t)read_be64(header + LOG_NAME_LENGTH + 4), {header + HEADER_LENGTH, key}, header + HEADER_LENGTH + key, image};
+    *item = (struct held_image){header,
+                                (int64_t)read_be64(header + LOG_NAME_LENGTH + 4),
+                                {header + HEADER_LENGTH, key},
+                                header + HEADER_LENGTH + key,
+                                image};
     *at += HEADER_LENGTH + key + image;
     return *at <= held->length;
 }

@@ -4,7 +4,7 @@
 
 struct held_image {
     const uint8_t *file; /* 8 bytes */
-    int64_t time; /* of the read */
+    int64_t time;        /* of the read */
     struct bytes key;
     uint8_t *image;
     size_t length;

@@ -121,7 +121,8 @@ static void hold_or_release(struct reading *now)
         unit = touch_unit(now);
     struct image_origin origin = {now->out->position.time, true, tie->variable};
     if (record->kind == CICS_READ_UPDATE)
-        route_redact(tie->route, origin, held_put(&unit->notes, record->file, origin.time, key, record->image), record->image.length);
+        route_redact(tie->route, origin, held_put(&unit->notes, record->file, origin.time, key, record->image),
+                     record->image.length);
     else
         held_take(&unit->notes, record->file, key, &now->reader->before);
     if (unit->notes.length == 0 && unit->id.length == 0 && unit->marked.length == 0 && !unit->backing_out)
@@ -295,7 +296,8 @@ static void redact_held(const struct cics_reader *reader)
         for (size_t at = 0; held_next(&unit->notes, &at, &item);) {
             const struct tie *tie = ties_find(&reader->ties, unit->key, item.file);
             if (tie != NULL && tie->route != NULL)
-                route_redact(tie->route, (struct image_origin){item.time, true, tie->variable}, item.image, item.length);
+                route_redact(tie->route, (struct image_origin){item.time, true, tie->variable}, item.image,
+                             item.length);
         }
     }
 }

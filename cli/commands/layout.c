@@ -106,7 +106,8 @@ static bool act_on_mappings(const char *path, bool accepts, const struct request
     if (loaded == NULL || (request->only != NULL && pipeline_find_mapping(loaded, request->only, err) == NULL))
         return false;
     for (size_t i = 0; i < loaded->mapping_count; i++) {
-        if (is_chosen(loaded->mappings[i], request) && !(accepts ? accept_edits : show_changes)(loaded, i, request->as_json, err))
+        if (is_chosen(loaded->mappings[i], request) &&
+            !(accepts ? accept_edits : show_changes)(loaded, i, request->as_json, err))
             return false;
     }
     return true;
@@ -132,14 +133,19 @@ static bool run(const struct command *command, int argc, char **argv, struct err
         return error_set(err, ERROR_CONFIG, "\"layout\" takes list, diff or accept, not \"%s\"", verb);
     const char *file = copybook != NULL ? copybook : database;
     const char *path = file != NULL ? file : *operand++;
-    if (path == NULL || (copybook != NULL && database != NULL) || (file != NULL && !lists) || g_strv_length(operand) > 1)
+    if (path == NULL || (copybook != NULL && database != NULL) || (file != NULL && !lists) ||
+        g_strv_length(operand) > 1)
         return error_set(err, ERROR_CONFIG, "\"layout %s\" takes one pipeline file%s", verb,
                          lists ? ", --copybook FILE or --dbd FILE" : "");
     request.only = *operand;
     request.overrides = parsed.overrides;
     if (!lists)
         return act_on_mappings(path, accepts, &request, err);
-    return list(path, copybook != NULL ? DESCRIPTION_COPYBOOK : database != NULL ? DESCRIPTION_DBD : description_kind_of(path), &request, err);
+    return list(path,
+                copybook != NULL   ? DESCRIPTION_COPYBOOK
+                : database != NULL ? DESCRIPTION_DBD
+                                   : description_kind_of(path),
+                &request, err);
 }
 
 const struct command layout_command = {

@@ -35,7 +35,8 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     shutdown_on_signals();
     signal(SIGXFSZ, SIG_IGN);
     struct apply_settings settings = stage_command(loaded);
-    g_autoptr(unload_subject) subject = unload_subject_find(&settings, named, &(struct unload_options){.recfm = recfm}, USE_FOR_EXPORT, err);
+    g_autoptr(unload_subject) subject =
+        unload_subject_find(&settings, named, &(struct unload_options){.recfm = recfm}, USE_FOR_EXPORT, err);
     struct export_request request = {subject, parsed.operands[2], (size_t)block_size, address_file, address_prefix};
     int64_t count = 0;
     if (subject == NULL || !export_run(&request, &count, err))

@@ -16,8 +16,8 @@ char *describe_column_type(const struct column *column)
 static void add_column(json_t *entry, const struct mapping *mapping, size_t column)
 {
     g_autofree char *type = describe_column_type(&mapping->columns[column]);
-    json_object_update_new(
-        entry, json_pack("{ss ss sb}", "column", mapping->columns[column].name, "column_type", type, "key", mapping_column_is_key(mapping, column)));
+    json_object_update_new(entry, json_pack("{ss ss sb}", "column", mapping->columns[column].name, "column_type", type,
+                                            "key", mapping_column_is_key(mapping, column)));
 }
 
 static json_t *describe_item(const struct mapping *mapping, const struct item *item)
@@ -87,7 +87,9 @@ static char **format_entry(const json_t *entry)
                         : g_strdup("");
     cells[1] = is_field ? g_strdup_printf("%d", (int)json_member_integer(entry, "length")) : g_strdup("");
     cells[2] = g_strdup_printf("%*s%s", 2 * (int)json_member_integer(entry, "depth"), "",
-                               is_field ? json_member_text(entry, "field") : json_object_get(entry, "dropped") != NULL ? "(dropped: null)" : "(from the log's key)");
+                               is_field                                    ? json_member_text(entry, "field")
+                               : json_object_get(entry, "dropped") != NULL ? "(dropped: null)"
+                                                                           : "(from the log's key)");
     cells[3] = g_string_free(type, FALSE);
     cells[4] = g_strconcat(json_member_text(entry, "column"), " ", json_member_text(entry, "column_type"),
                            json_is_true(json_object_get(entry, "key")) ? " key" : "", NULL);

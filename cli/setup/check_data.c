@@ -113,7 +113,8 @@ static bool read_unload(const struct pipeline *loaded, const struct data_check *
         return false;
     survey_set_variable(tally, options.format != RECFM_F);
     g_autoptr(record_file) file = record_file_open(request->file, &options, err);
-    g_autoptr(hd_walk) walk = is_hd ? hd_walk_new(loaded->mappings, loaded->mapping_count, mapping, request->as_of) : NULL;
+    g_autoptr(hd_walk) walk =
+        is_hd ? hd_walk_new(loaded->mappings, loaded->mapping_count, mapping, request->as_of) : NULL;
     for (struct bytes record; file != NULL && record_file_next(file, &record, err);) {
         if (record.data == NULL)
             return !is_hd || hd_walk_end(walk, err);

@@ -5,7 +5,7 @@
 struct data_check {
     const char *mapping, *file; /* both NULL for the logs; `mapping` alone if the pipeline has just one */
     const char *recfm;          /* or NULL */
-    int64_t as_of; /* the time whose layouts the file is in */
+    int64_t as_of;              /* the time whose layouts the file is in */
     bool as_json;
 };
 

@@ -18,6 +18,6 @@ void survey_set_variable(survey *tally, bool variable);
 /* Record `number` of an unload of `source`. It is redacted here, as capture would. */
 bool survey_add_record(survey *tally, const char *source, struct bytes record, uint64_t number, struct error *err);
 
-/* An array: for each version of each mapping, an object with `records`, `filtered` and `invalid`, then one with `count`, `cause` and
- * `examples` for each kind of invalid value. The caller owns it. */
+/* An array: for each version of each mapping, an object with `records`, `filtered` and `invalid`, then one with
+ * `count`, `cause` and `examples` for each kind of invalid value. The caller owns it. */
 json_t *survey_report(const survey *tally);

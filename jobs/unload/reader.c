@@ -85,9 +85,9 @@ unload_reader *unload_open(const struct unload_subject *subject, const struct un
     reader->base_name = g_filename_display_basename(file->path);
     reader->shown_name = bytes_of_text(reader->base_name);
     reader->source = bytes_of_text(subject->named->source);
-    reader->walk = subject_is_ims(subject)
-                       ? hd_walk_new(subject->settings->mappings, subject->settings->mapping_count, subject->named, subject->time)
-                       : NULL;
+    reader->walk = subject_is_ims(subject) ? hd_walk_new(subject->settings->mappings, subject->settings->mapping_count,
+                                                         subject->named, subject->time)
+                                           : NULL;
     reader->filters = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_decoder_free);
     reader->values = g_array_new(FALSE, FALSE, sizeof(struct value));
     struct stat status;

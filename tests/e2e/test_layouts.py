@@ -240,7 +240,9 @@ def test_ddl_that_was_run_by_hand_stands_and_later_rows_are_still_backfilled(ban
 def test_a_table_of_your_own_is_widened_even_with_checks_pending(ironwake, server_backend):
     bank = VsamBank(ironwake, server_backend)
     columns = "acct_id int PRIMARY KEY, owner varchar(10), balance numeric(20, 2)"
-    bank.target.query(f"CREATE TABLE accounts ({columns}, FOREIGN KEY (acct_id) REFERENCES accounts INITIALLY DEFERRED)")
+    bank.target.query(
+        f"CREATE TABLE accounts ({columns}, FOREIGN KEY (acct_id) REFERENCES accounts INITIALLY DEFERRED)"
+    )
     bank.region.insert(7, bank.file, record(PLAIN, 1))
     add_layout(bank, WIDE)
     insert(bank, record(WIDE, 2, "0.0001", "ADA OF ENGLAND"))
@@ -312,7 +314,9 @@ def test_an_unsafe_change_stops_before_its_first_row_and_a_load_goes_on(bank, fi
         return {**row(number, balance, owner), "balance": str(balance) if rekeyed else balance}
 
     def image(number, balance, owner="ADA"):
-        return record(PLAIN, number, 0, owner)[:16] + text(str(balance), 5) if rekeyed else record(fields, number, balance)
+        return (
+            record(PLAIN, number, 0, owner)[:16] + text(str(balance), 5) if rekeyed else record(fields, number, balance)
+        )
 
     insert(bank, record(PLAIN, 1, "1.10"))
     before = bank.log.clock.iso()
@@ -471,7 +475,9 @@ def test_ims_segments_change_under_one_dbd_and_a_history_has_no_guessed_before(i
     bank.mappings["charges"]["columns"] = ["CHARGE-NO", "KIND"]
     bank.run()
     assert_rows(bank, row(1, 3, tier="GOLD"), row(2, 2, tier="NONE"))
-    history = bank.target.query("SELECT _operation, acct_id, charge_no, kind FROM charges ORDER BY _ordinal, _operation")
+    history = bank.target.query(
+        "SELECT _operation, acct_id, charge_no, kind FROM charges ORDER BY _ordinal, _operation"
+    )
     assert [tuple(each.values()) for each in history] == [
         ("insert", 1, 5, None),
         ("before", 1, 5, None),

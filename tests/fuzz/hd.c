@@ -38,7 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct dbd_segment *types[3];
     for (size_t i = 0; i < G_N_ELEMENTS(types); i++)
         types[i] = mapping_segment(mappings->pdata[i]);
-    g_autoptr(hd_walk) walk = hd_walk_new((struct mapping *const *)mappings->pdata, mappings->len, mappings->pdata[0], 0);
+    g_autoptr(hd_walk) walk =
+        hd_walk_new((struct mapping *const *)mappings->pdata, mappings->len, mappings->pdata[0], 0);
     g_auto(buffer) header = {0};
     hd_put_totals(types, G_N_ELEMENTS(types), NULL, &header);
     /* Half the inputs get a good header, so that segments are reached. */

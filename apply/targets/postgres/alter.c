@@ -1,4 +1,5 @@
-/* Altering a PostgreSQL table for a new layout. Each step looks at the catalog first, so what was done by hand stands. */
+/* Altering a PostgreSQL table for a new layout. Each step looks at the catalog first, so what was done by hand stands.
+ */
 #include "apply/targets/postgres/postgres.h"
 
 #include "apply/targets/sql.h"
@@ -12,8 +13,9 @@ static struct found_type type_made_for(const struct column *column)
         return (struct found_type){0};
     if (column_is_integer(column))
         return (struct found_type){column->precision <= 9 ? OID_INT4 : OID_INT8, -1};
-    return (struct found_type){wire_type_of(column).element,
-                               column->type == COLUMN_NUMBER ? (column->precision << 16 | column->scale) + MODIFIER_HEADER : -1};
+    return (struct found_type){
+        wire_type_of(column).element,
+        column->type == COLUMN_NUMBER ? (column->precision << 16 | column->scale) + MODIFIER_HEADER : -1};
 }
 
 /* False if the type is no number's, or has no limit. */
@@ -121,11 +123,12 @@ void postgres_append_alter(GString *sql, const struct alteration *request)
 static bool append_key_removal(struct postgres_target *postgres, GString *sql, const struct table *table,
                                struct error *err)
 {
-    g_autoptr(PGresult) key = postgres_query(
-        postgres,
-        "SELECT k.conname, a.attname FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = "
-        "ANY (k.conkey) WHERE k.conrelid = to_regclass(quote_ident($1)) AND k.contype = 'p'",
-        table->name, err);
+    g_autoptr(PGresult) key =
+        postgres_query(postgres,
+                       "SELECT k.conname, a.attname FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = "
+                       "k.conrelid AND a.attnum = "
+                       "ANY (k.conkey) WHERE k.conrelid = to_regclass(quote_ident($1)) AND k.contype = 'p'",
+                       table->name, err);
     for (int row = 0; key != NULL && row < PQntuples(key); row++) {
         if (row == 0) {
             g_string_append(sql, "ALTER TABLE ");
@@ -143,7 +146,8 @@ static bool append_key_removal(struct postgres_target *postgres, GString *sql, c
 static bool run(struct postgres_target *postgres, const char *statements, struct error *err)
 {
     /* A table with checks pending cannot be altered. */
-    g_autofree char *sql = g_strconcat("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;\n", statements, NULL);
+    g_autofree char *sql =
+        g_strconcat("SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;\n", statements, NULL);
     g_autoptr(PGresult) result = postgres_query(postgres, sql, NULL, err);
     if (result == NULL && err->kind != ERROR_OUTAGE)
         error_set_hint(err, SQL_ALTER_HINT);

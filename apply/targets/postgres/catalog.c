@@ -145,7 +145,8 @@ static bool bind_table(struct postgres_target *postgres, const struct table *tab
             return sql_refuse_column(table, column, NULL, postgres_append_type, err);
         Oid type = type_in_row(columns, row).type;
         if (!holds_exactly(type, type_in_row(columns, row).modifier, column))
-            return sql_refuse_column(table, column, PQgetvalue(columns, row, FOUND_FULL_TYPE), postgres_append_type, err);
+            return sql_refuse_column(table, column, PQgetvalue(columns, row, FOUND_FULL_TYPE), postgres_append_type,
+                                     err);
         binding->casts[i] = type == wire_type_of(column).element
                                 ? g_strdup("")
                                 : g_strconcat("::", PQgetvalue(columns, row, FOUND_CAST), NULL);

@@ -4,8 +4,10 @@
 
 Test(snapshot, a_printed_value_is_exact_or_odd)
 {
-    static const struct column money = {"a", COLUMN_NUMBER, 9, 2, 0, false}, wide = {"a", COLUMN_NUMBER, 38, 0, 0, false};
-    static const struct column date = {"a", COLUMN_DATE, 0, 0, 0, false}, stamp = {"a", COLUMN_TIMESTAMP, 0, 0, 0, false};
+    static const struct column money = {"a", COLUMN_NUMBER, 9, 2, 0, false},
+                               wide = {"a", COLUMN_NUMBER, 38, 0, 0, false};
+    static const struct column date = {"a", COLUMN_DATE, 0, 0, 0, false},
+                               stamp = {"a", COLUMN_TIMESTAMP, 0, 0, 0, false};
     static const struct {
         const struct column *column;
         const char *printed, *meaning; /* NULL if it is odd */
