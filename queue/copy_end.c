@@ -101,7 +101,7 @@ queue *copy_end_open(const struct copy_end *end, bool writes, int *partitions, s
     if (handle != NULL && queue_count_partitions(handle, end->topic, partitions, err))
         return g_steal_pointer(&handle);
     if (end->settings.kind == QUEUE_KAFKA && err->kind != ERROR_FAILED)
-        error_set_hint(err, "Check %sthe librdkafka settings of --%s-config and --%s-set.",
+        error_set_hint(err, "Check %sthe librdkafka settings of --%s-config and --%s-set, such as security.protocol.",
                        err->kind == ERROR_CONFIG ? "" : "the address, that the brokers are up, and ", end->role,
                        end->role);
     error_add_context(err, "copying %s %s", end->role, end->url);
