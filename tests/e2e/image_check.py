@@ -23,9 +23,9 @@ def start(ironwake, monkeypatch):
     monkeypatch.setattr(harness, "BINARY", "unshare")
 
     def in_image(workload, entrypoint=CONFIG["Entrypoint"]):
-        devices = {f"/dev/{name}": (Path("/dev", name), False) for name in ("null", "urandom")}
+        given = {path: (Path(path), path == "/etc/hosts") for path in ("/dev/null", "/dev/urandom", "/etc/hosts")}
         steps = [["mount", "--bind", "-o", "ro", IMAGE, IMAGE]]
-        for path, (source, read_only) in {**devices, **workload.mounts}.items():
+        for path, (source, read_only) in {**given, **workload.mounts}.items():
             point = IMAGE / path[1:]
             point.mkdir(parents=True, exist_ok=True) if source.is_dir() else point.touch()
             steps.append(["mount", "--bind", "-o", "ro" if read_only else "rw", source, point])
