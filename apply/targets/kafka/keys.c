@@ -249,6 +249,11 @@ static uint64_t *recent_slot(const live_keys *keys, uint64_t hash)
     return &keys->recent[hash & (keys->recent_count - 1)];
 }
 
+void keys_expect(const live_keys *keys, const struct live_key *key)
+{
+    __builtin_prefetch(recent_slot(keys, hash_of(key)), 1);
+}
+
 static bool unshelve(live_keys *keys, const struct live_key *key, struct share *share, struct error *err)
 {
     struct live_key shelved = *key;

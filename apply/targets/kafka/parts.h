@@ -168,6 +168,8 @@ void keys_free(live_keys *keys); /* accepts NULL */
 bool keys_prepare(live_keys *keys, struct error *err);
 /* Lists the keys of the mappings that are now replaced. Each is gone unless it is put again. */
 bool keys_doubt(live_keys *keys, struct error *err);
+/* Says that it will soon be put, which then need not wait for memory. */
+void keys_expect(const live_keys *keys, const struct live_key *key);
 /* With `is_first`, fails with ERROR_DATA if the key was put since the doubt. */
 bool keys_put(live_keys *keys, const struct live_key *key, bool is_first, struct error *err);
 /* `*was_live` is true where the mapping's keys are not listed. */

@@ -126,7 +126,8 @@ static bool publish_entry(struct cause *cause, const struct journal_entry *entry
                                                  : EVENT_CREATE,
                           .before = before,
                           .after = form->after};
-    return keys_put(kafka->keys, &key, entry->is_loaded, err) && send_event(cause, &key, event, err);
+    keys_expect(kafka->keys, &key);
+    return send_event(cause, &key, event, err) && keys_put(kafka->keys, &key, entry->is_loaded, err);
 }
 
 /* The end of one change's entries, and of those of the cascades that the log gives after it. */
