@@ -117,13 +117,21 @@ enum refusal writer_try(writer *out, batch *rows, bool checks_deferred, struct e
     return refusal;
 }
 
+/* These are outside the transaction, so they go only while it can still commit. */
+static bool send_outgoing(writer *out, struct bytes outgoing, struct error *err)
+{
+    const struct target_ops *ops = out->target->ops;
+    return (outgoing.length == 0 || ops->confirm == NULL || ops->confirm(out->target, err)) &&
+           outlet_publish(out->outlet, outgoing, err);
+}
+
 static bool write_parcel(writer *out, const struct parcel *parcel, struct error *err)
 {
     struct plan plan = batch_plan(parcel->rows, false);
     /* The topic has each exception before the ledger does. After a crash it may have one twice, or one that the ledger
      * never got, and recycling those does nothing. */
     if (!begin(out, err) || write_rows(out, &plan, err) != REFUSAL_NONE ||
-        !outlet_publish(out->outlet, buffer_bytes(&parcel->outgoing), err))
+        !send_outgoing(out, buffer_bytes(&parcel->outgoing), err))
         return false;
     count_conflicts(out, &plan);
     if (parcel->checkpoint == NULL)

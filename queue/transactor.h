@@ -15,7 +15,7 @@ struct transactor_settings {
     int lock_partition;
     int64_t largest_batch; /* in bytes */
     int64_t time_limit;    /* of a transaction, unless the settings have transaction.timeout.ms */
-    bool yields;           /* once it has had to wait for the lock, it fails with ERROR_OUTAGE and fences no one */
+    bool yields;           /* it waits for the lock only a little, and then fails with ERROR_OUTAGE either way */
 };
 
 typedef struct transactor transactor;

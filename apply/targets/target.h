@@ -77,6 +77,8 @@ struct target_ops {
     /* For a target that takes the mappings' changes one by one, as events/journal.h has them, and not as steps.
      * NULL in any other. */
     bool (*publish)(struct target *target, struct bytes journal, struct error *err);
+    /* Where a write does not show that another writer has taken over: fails if one has. Otherwise NULL. */
+    bool (*confirm)(struct target *target, struct error *err);
     /* Where each partition commits by itself: the open transaction is to leave this one as it was. Otherwise NULL. */
     void (*spare)(struct target *target, int partition);
     /* Tries what opening the tables does not, and changes nothing. May be NULL. */

@@ -159,7 +159,8 @@ static bool await_lock(transactor *writer, struct error *err)
         end = held.end;
         if (now - moved_at >= LOCK_SILENCE)
             return true;
-        if ((moved_at - began >= LOCK_SILENCE && !outage_bear(&outage, err)) || !shutdown_sleep(20 * MILLISECOND))
+        if ((moved_at - began >= LOCK_SILENCE && (settings->yields || !outage_bear(&outage, err))) ||
+            !shutdown_sleep(20 * MILLISECOND))
             break;
     }
     return false;

@@ -1,8 +1,6 @@
 """The kafka:// target as the tests see it: its events in plain JSON, and the rows that folding them gives."""
 
-from contextlib import suppress
-
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -39,7 +37,10 @@ class EventTopics(Database):
         return self.admin.list_offsets({partition: OffsetSpec.latest()})[partition].result().offset
 
     def has_topic(self, topic):
-        return topic in self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        return topic in self.names()
+
+    def names(self):
+        return self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
 
     def create(self, topic, partitions=1, **settings):
         config = {name.replace("_", "."): str(value) for name, value in settings.items()}
@@ -49,7 +50,7 @@ class EventTopics(Database):
     def delete(self, *topics):
         for deletion in self.admin.delete_topics(list(topics)).values():
             deletion.result()
-        wait_until(lambda: not any(map(self.has_topic, topics)), "the topics to go")
+        wait_until(lambda: not set(topics) & set(self.names()), "the topics to go")
 
     def grow(self, topic, partitions):
         self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
@@ -62,10 +63,8 @@ class EventTopics(Database):
         wait_until(lambda: self.admin.describe_configs([resource])[resource].result()[name].value == str(value))
 
     def close(self):
-        ours = [name for name in self.admin.list_topics(timeout=PATIENCE_SECONDS).topics if name.startswith(self.name)]
-        for deletion in self.admin.delete_topics(ours).values() if ours else ():
-            with suppress(KafkaException):
-                deletion.result()
+        if ours := [name for name in self.names() if name.startswith(self.name)]:
+            self.delete(*ours)
 
     def messages(self, mapping):
         return read_messages(self.url, self.topic(mapping)) if self.has_topic(self.topic(mapping)) else []

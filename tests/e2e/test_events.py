@@ -215,6 +215,14 @@ def test_a_load_gives_reads_and_deletes_the_keys_that_are_gone(bank, topics):
     assert "has events, and no rows" in bank("verify", "accounts", "a.ps", expect=2).stderr
 
 
+def test_a_first_load_that_fails_leaves_nothing_and_is_not_taken_for_lost_state(bank, topics):
+    file = repro(bank, [(1, 1), (2, 2)])
+    bank("load", "accounts", file, env=at_kafka_commit(1, signal.SIGKILL), expect=KILLED)
+    assert topics.end(topics.topic("accounts")) == 2 and topics.ops() == ""
+    bank("load", "accounts", file)
+    assert topics.ops() == "r1 r2"
+
+
 def test_a_load_as_of_a_time_replays_what_followed_and_its_children_can_be_swept(ims, topics):
     add_families(ims, 1, 2)
     copied_at = ims.log.clock.iso()
@@ -259,6 +267,20 @@ def test_exceptions_are_listed_superseded_dismissed_and_recycled(bank, topics):
     assert sorted(bank.states()) == ["dismissed", "recycled", "superseded"]
     assert sorted(topics.ops().split()) == ["c1", "c4", "u2"]
     bank.assert_accounts((1, BLANK), (2, 2), (4, 4))
+
+
+def test_an_engine_that_a_dismissal_has_fenced_diverts_nothing_twice(bank, topics):
+    bank.settings["on_invalid"] = "exception"
+    bank.insert((1, BLANK), (2, 2))
+    engine = bank.start("run")
+    await_ops(engine, topics, "c2")
+    bank("exceptions dismiss", bank.exceptions()[0]["id"])
+    bank.insert((3, BLANK), (4, 4))
+    bank.write()
+    await_ops(engine, topics, "c2 c4")
+    engine.stop()
+    assert bank.states() == ["dismissed", "open"]
+    assert len(bank.ironwake("dump", bank.topic("exceptions"), "--json").jsonl()) == 2
 
 
 def test_invalid_data_stops_after_the_last_whole_unit(bank, topics):
@@ -368,6 +390,10 @@ def test_a_lost_state_topic_stops_everything(ims, topics, lost):
     assert "has lost the pipeline's state" in ims("check", expect=4).stdout
     assert "has lost the pipeline's state" in ims.run(expect=4).stderr
     assert topics.ops() == "c1"
+    if len(lost) == 3:
+        topics.close()
+        ims.run()
+        assert topics.ops() == "c1 d1"
 
 
 def test_a_state_topic_that_is_not_compacted_or_is_from_a_later_release_is_refused(bank, topics):

@@ -144,6 +144,8 @@ static inline int64_t partition_of_row(const uint8_t *row)
 /* shares.c */
 /* Becomes the partition's writer if it is not yet, and makes it part of the open transaction. */
 struct share *share_touch(struct kafka_target *kafka, int64_t partition, struct error *err);
+/* Returns once the brokers have taken all of the open transaction so far. */
+bool shares_send(struct kafka_target *kafka, struct error *err);
 bool shares_commit(struct kafka_target *kafka, struct error *err);
 void share_clear(struct share *share);
 

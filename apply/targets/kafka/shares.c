@@ -116,21 +116,30 @@ static bool takes_part(const struct share *share)
     return share->is_touched && !share->is_spared;
 }
 
-/* Each partition has a transaction of its own. All are sent before any commits, to keep the time between commits short.
- * Partition 0 goes last, so what it says is done, is done in all. */
-bool shares_commit(struct kafka_target *kafka, struct error *err)
+bool shares_send(struct kafka_target *kafka, struct error *err)
 {
     struct share *const first = kafka->shares, *const end = first + kafka->settings->partitions;
     for (struct share *share = first; share < end; share++) {
         if (takes_part(share) && !write_bookmark(kafka, share, err))
             return false;
     }
-    if (!mirror_save(kafka, err))
+    /* A trial's rows may yet be undone. */
+    if (kafka->trials == 0 && !mirror_save(kafka, err))
         return false;
     for (struct share *share = first; share < end; share++) {
         if (takes_part(share) && !transactor_flush(share->writer, err))
             return false;
     }
+    return true;
+}
+
+/* Each partition has a transaction of its own. All are sent before any commits, to keep the time between commits short.
+ * Partition 0 goes last, so what it says is done, is done in all. */
+bool shares_commit(struct kafka_target *kafka, struct error *err)
+{
+    struct share *const first = kafka->shares, *const end = first + kafka->settings->partitions;
+    if (!shares_send(kafka, err))
+        return false;
     for (struct share *share = end; share-- > first; share->is_touched = false) {
         if (takes_part(share) && !transactor_commit(share->writer, err))
             return false;

@@ -118,18 +118,34 @@ static bool is_begun(struct kafka_target *kafka, size_t shelf, int partition, bo
     return true;
 }
 
+/* What a first load left before it failed was aborted, and does not count. */
+static bool has_had_events(struct kafka_target *kafka, const char *topic, int partition, bool *any, struct error *err)
+{
+    struct offsets held;
+    struct queue_record record;
+    if (!queue_offsets(kafka->cluster, topic, partition, &held, err))
+        return false;
+    *any = held.first > 0;
+    if (*any || held.end == 0)
+        return true;
+    g_autoptr(queue_reader) reader = queue_reader_open(kafka->cluster, topic, partition, 0, err);
+    enum queue_step step = reader != NULL ? queue_read_until(reader, held.end, &record, err) : QUEUE_FAILED;
+    *any = step == QUEUE_RECORD;
+    return step != QUEUE_FAILED;
+}
+
 /* `*name` is NULL if no topic has ever had an event. */
 static bool find_events(struct kafka_target *kafka, const char **name, struct error *err)
 {
-    *name = NULL;
-    for (size_t topic = SHELVES; topic < kafka->topic_count; topic++) {
-        for (int i = 0; *name == NULL && i < kafka->topics[topic].partitions; i++) {
-            struct offsets held;
-            if (!queue_offsets(kafka->cluster, kafka->topic_names[topic], i, &held, err))
+    bool any = false;
+    for (size_t topic = SHELVES; topic < kafka->topic_count && !any; topic++) {
+        *name = kafka->topic_names[topic];
+        for (int i = 0; i < kafka->topics[topic].partitions && !any; i++) {
+            if (!has_had_events(kafka, *name, i, &any, err))
                 return false;
-            *name = held.end > 0 ? kafka->topic_names[topic] : NULL;
         }
     }
+    *name = any ? *name : NULL;
     return true;
 }
 
@@ -143,7 +159,7 @@ bool shelves_check_unused(struct kafka_target *kafka, int partition, struct erro
         if (begun)
             return report_loss(kafka, SHELF_STATE, partition, sign, err);
     }
-    /* The events are looked for first, since a partition commits its first state before its first event. */
+    /* The events are looked for first, since a partition commits its first state no later than its first event. */
     const char *events;
     if (!find_events(kafka, &events, err))
         return false;

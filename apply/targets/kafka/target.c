@@ -164,12 +164,21 @@ static bool kafka_check(struct target *base, struct error *err)
     return sound;
 }
 
+/* An engine lets go of the partitions that it took to note a lost topic. */
 static bool kafka_enlist(struct target *base, const char *pipeline, struct error *err)
 {
     (void)pipeline;
     (void)err;
-    ((struct kafka_target *)base)->is_engine = true;
+    struct kafka_target *kafka = (struct kafka_target *)base;
+    kafka->is_engine = true;
+    for (int i = 0; i < kafka->settings->partitions; i++)
+        share_clear(&kafka->shares[i]);
     return true;
+}
+
+static bool kafka_confirm(struct target *base, struct error *err)
+{
+    return shares_send((struct kafka_target *)base, err);
 }
 
 static void kafka_spare(struct target *base, int partition)
@@ -251,6 +260,7 @@ struct target *kafka_target_open(const struct target_settings *settings, bool wr
                                           .close = kafka_close,
                                           .enlist = kafka_enlist,
                                           .publish = kafka_publish,
+                                          .confirm = kafka_confirm,
                                           .spare = kafka_spare,
                                           .check = kafka_check};
     struct kafka_target *kafka = g_new(struct kafka_target, 1);
