@@ -1,6 +1,7 @@
 """condense, and rebuilding a target from its files."""
 
 import datetime
+import itertools
 import json
 import shutil
 import subprocess
@@ -343,9 +344,12 @@ def test_a_kill_or_a_full_disk_at_any_write_loses_and_doubles_nothing(bank, out,
 def test_a_killed_rebuild_goes_on(ironwake, local_backend, tmp_path):
     bank = simulated(ironwake, local_backend, VsamBank, partitions=2)
     condense(bank)
-    for skip in (20, 60, 100):
-        bank("apply", "--condensed", "out", env=killed("", skip), expect=(KILLED, 0))
-    bank("apply", "--condensed", "out")
+    counts = []
+    for skip in itertools.count(0, 5):
+        if bank("apply", "--condensed", "out", env=killed("", skip), expect=(KILLED, 0)).returncode == 0:
+            break
+        counts.append(bank.target.count("accounts"))
+    assert any(0 < count < bank.target.count("accounts") for count in counts)
     bank.target.assert_tables(tmp_path / "expected")
 
 
