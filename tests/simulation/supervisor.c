@@ -70,11 +70,10 @@ static void perhaps_expire_messages(void)
     const char *topic = site_pipeline()->cdc_topic;
     int partition = (int)dice_between(0, site.partitions - 1);
     /* Retention takes days, so it leaves something that the present capture wrote. */
-    int64_t end = topic_last_message(partition), applied = MIN(model_checkpoint_offset(partition), end);
-    int64_t offset = end > applied && fault_strikes(EARLY_RETENTION) ? dice_between(applied + 1, end)
-                     : applied > 0 && fault_strikes(RETENTION)       ? dice_between(1, applied)
-                                                                     : 0;
-    if (offset == 0)
+    int64_t end = topic_last_message(partition);
+    int64_t offset = dice_between(0, MAX(end, 0));
+    if (offset == 0 || !topic_can_be_joined(partition, offset) ||
+        !fault_strikes(offset > model_checkpoint_offset(partition) ? EARLY_RETENTION : RETENTION))
         return;
     trace("retention removes partition %d before offset %" PRId64, partition, offset);
     supervisor.had_expiry = true;
