@@ -25,7 +25,9 @@ static bool began_in_range(struct reading *reading, const struct message *messag
     bool ends = settles && !message_is_operators(message);
     bool whole = ends ? g_hash_table_remove(reading->whole, id) : g_hash_table_contains(reading->whole, id);
     reading->ordered |= reading->range->by_order && settles && message->marker.order_time >= reading->range->since;
-    reading->too_late |= settles && !whole && (reading->ordered || message->position.time >= reading->range->since);
+    /* A unit in doubt is wanted too: the changes that follow it to its keys must be upserted. */
+    bool lets_go = message->kind == MESSAGE_MARKER && message->marker.outcome != OUTCOME_SAVEPOINT;
+    reading->too_late |= lets_go && !whole && (reading->ordered || message->position.time >= reading->range->since);
     return whole;
 }
 

@@ -1,8 +1,18 @@
 #include "support/local_queue.h"
+#include "support/messages.h"
 
 #include "apply/load/replay.h"
 
 TestSuite(replay, .init = open_queue, .fini = close_queue);
+
+static void write_message(queue_writer *writer, const struct message *message)
+{
+    g_auto(buffer) encoded = {0};
+    message_encode(message, &encoded);
+    assert_ok(queue_write(writer, 0, &(struct queue_record){.value = buffer_bytes(&encoded)}, &err) &&
+                  queue_flush(writer, &err),
+              err);
+}
 
 /* Each word is a message's epoch and sequence number, of which 0 is the epoch's announcement. */
 static int64_t write_topic(const char *topic, const char *script)
@@ -11,15 +21,12 @@ static int64_t write_topic(const char *topic, const char *script)
     g_autoptr(queue_writer) writer = queue_writer_open(handle, topic, 1, &err);
     g_auto(GStrv) words = g_strsplit(script, " ", -1);
     for (char **word = words; *word != NULL; word++) {
-        g_auto(buffer) encoded = {0};
         struct message message = {.kind = (*word)[2] == '0' ? MESSAGE_EPOCH : MESSAGE_HEARTBEAT,
                                   .origin = bytes_of_text(ORIGIN_CAPTURE),
                                   .epoch = (*word)[0] - '0',
                                   .sequence = (*word)[2] - '0'};
-        message_encode(&message, &encoded);
-        assert_ok(queue_write(writer, 0, &(struct queue_record){.value = buffer_bytes(&encoded)}, &err), err);
+        write_message(writer, &message);
     }
-    assert_ok(queue_flush(writer, &err), err);
     return g_strv_length(words);
 }
 
@@ -43,4 +50,23 @@ Test(replay, a_reader_that_joins_midway_begins_after_what_did_not_count)
         assert_ok(replay_find_footing(&range, &err), err);
         cr_assert_eq(range.offsets.first, cases[i].want, "%s", cases[i].why);
     }
+}
+
+Test(replay, a_range_must_have_the_whole_of_a_unit_that_fell_into_doubt_since)
+{
+    struct apply_settings settings = {.topic = "topic"};
+    struct message messages[] = {test_change("A", 1, "K", OPERATION_INSERT), test_marker("B", 2, OUTCOME_COMMIT),
+                                 test_marker("A", 4, OUTCOME_IN_DOUBT)};
+    assert_ok(queue_ensure_topic(handle, settings.topic, 1, RETAIN_FOREVER, &err), err);
+    g_autoptr(queue_writer) writer = queue_writer_open(handle, settings.topic, 1, &err);
+    for (size_t i = 0; i < G_N_ELEMENTS(messages); i++) {
+        messages[i].sequence = (int64_t)i + 1;
+        write_message(writer, &messages[i]);
+    }
+    assert_ok(queue_trim(handle, settings.topic, 0, 1, &err), err);
+    struct replay_range range = {.settings = &settings, .queue = handle, .offsets.end = 3};
+    range.since = messages[2].position.time + 1;
+    assert_ok(replay_find_start(&range, &err), err);
+    range.since = messages[2].position.time;
+    cr_assert(!replay_find_start(&range, &err) && err.kind == ERROR_CONFIG);
 }
