@@ -63,6 +63,15 @@ static bool write_markers(queue_writer *writer, const struct published *state, c
     return queue_flush(writer, err);
 }
 
+/* Capture stopped between two partitions, so one may still lack a savepoint that undid some of its changes. */
+static bool is_half_in_doubt(const struct published *state, const struct open_unit *unit)
+{
+    bool lags = false;
+    for (int i = 0; i < state->partition_count; i++)
+        lags |= unit->shares[i].changes > unit->shares[i].settled && !unit->shares[i].in_doubt;
+    return lags && open_unit_rest(state, unit).in_doubt;
+}
+
 json_t *capture_settle_unit(queue *handle, const char *topic, const char *id, enum outcome outcome, struct error *err)
 {
     g_autoptr(published) state = recover_published(handle, topic, NULL, err);
@@ -73,6 +82,11 @@ json_t *capture_settle_unit(queue *handle, const char *topic, const char *id, en
     if (unit == NULL || open_unit_rest(state, unit).changes == 0) {
         error_set(err, ERROR_CONFIG, "no unit \"%s\" is open or in doubt", id);
         error_set_hint(err, "Run \"ironwake uow list\" for those that are.");
+        return NULL;
+    }
+    if (is_half_in_doubt(state, unit)) {
+        error_set(err, ERROR_CONFIG, "capture has not finished publishing unit \"%s\"", id);
+        error_set_hint(err, "Run capture, and then close the unit.");
         return NULL;
     }
     g_autoptr(queue_writer) writer = queue_writer_open(handle, topic, state->partition_count, err);

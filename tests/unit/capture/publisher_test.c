@@ -122,6 +122,25 @@ Test(publisher, a_partition_that_a_crash_left_behind_keeps_its_own_time)
                  test_marker("A", 2, OUTCOME_COMMIT).position.time);
 }
 
+Test(publisher, a_unit_cannot_be_closed_until_each_partition_has_its_doubt)
+{
+    struct message first = test_change("A", 1, "K1", OPERATION_INSERT);
+    g_autoptr(publisher) ahead = start("topic");
+    put(ahead, first);
+    put(ahead, test_marker("A", 4, OUTCOME_IN_DOUBT));
+    put(ahead, test_change("A", 2, "K4", OPERATION_INSERT));
+    assert_ok(publisher_flush(ahead, &err), err);
+    cr_assert_null(capture_settle_unit(handle, "topic", "A", OUTCOME_COMMIT, &err));
+    cr_assert_not_null(strstr(err.cause, "not finished publishing"));
+
+    g_autoptr(publisher) out = start("topic");
+    put(out, test_marker("A", 3, OUTCOME_SAVEPOINT));
+    put(out, test_marker("A", 4, OUTCOME_IN_DOUBT));
+    assert_ok(publisher_flush(out, &err), err);
+    g_autoptr(json_t) closed = capture_settle_unit(handle, "topic", "A", OUTCOME_COMMIT, &err);
+    assert_ok(closed != NULL, err);
+}
+
 Test(publisher, a_restart_point_may_be_larger_than_a_message)
 {
     g_autoptr(publisher) first = start("topic");
