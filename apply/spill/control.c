@@ -207,15 +207,18 @@ static bool await_drain(struct control *control, struct error *err)
     return false;
 }
 
-/* Parking drops what was spilled. */
-static bool trim_all(const struct control *control, struct error *err)
+/* Parking drops what was spilled. The ends are read first: once it is parked, another command may begin a new spill. */
+static bool park(struct control *control, struct error *err)
 {
+    g_autofree int64_t *ends = g_new0(int64_t, control->settings->partitions);
     for (int partition = 0; partition < control->settings->partitions; partition++) {
-        int64_t end;
-        if (!topic_end(control, control->topic, partition, &end, err))
+        if (!topic_end(control, control->topic, partition, &ends[partition], err))
             return false;
-        spill_trim(control->queue, control->topic, partition, end);
     }
+    if (!give_order(control, err))
+        return false;
+    for (int partition = 0; partition < control->settings->partitions; partition++)
+        spill_trim(control->queue, control->topic, partition, ends[partition]);
     return true;
 }
 
@@ -230,10 +233,8 @@ bool spill_control(const struct apply_settings *settings, enum spill_verb verb, 
                               .topic = topic,
                               .order = {.verb = verb, .mapping = mapping, .time = time}};
     if (handle == NULL || (verb == VERB_ACTIVATE && time != 0 && !check_outside_batch_jobs(settings, time, err)) ||
-        !give_order(&control, err))
+        !(verb == VERB_PARK ? park : give_order)(&control, err))
         return false;
-    if (verb == VERB_PARK)
-        return trim_all(&control, err);
     if (verb == VERB_DRAIN && time != 0 && control.last_ended > time)
         log_warning("table \"%s\" already has changes from after that time, up to %s",
                     settings->mappings[mapping]->name, time_format(control.last_ended).text);
