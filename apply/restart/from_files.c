@@ -11,6 +11,7 @@
 #include "queue/condensed/index.h"
 #include "queue/condensed/reader.h"
 #include "queue/condensed/units.h"
+#include "queue/raise.h"
 
 struct source_files {
     const char *folder;
@@ -87,9 +88,65 @@ static bool take_change(session *work, const struct condensed_entry *entry, stru
     return deliver_change(work, &ended, err);
 }
 
-static bool take_entry(session *work, const struct condensed_entry *entry, struct error *err)
+/* A new partition's keys lack whatever they lacked in the partition that had them. */
+static bool inherit_needs(session *work, int parent, struct error *err)
+{
+    const struct apply_settings *settings = work->settings;
+    g_auto(buffer) saved = {0};
+    g_auto(checkpoint) point = {0};
+    if (!session_await(work, err) || !state_read_checkpoint(work->target, settings->pipeline, parent, &saved, err) ||
+        !checkpoint_read(&point, buffer_bytes(&saved), settings->mappings, settings->mapping_count, err))
+        return false;
+    for (size_t i = 0; i < point.mapping_count; i++) {
+        if (point.tallies[i].needs_load != NULL && !session_needs_load(work, i, point.tallies[i].needs_load, err))
+            return false;
+    }
+    return true;
+}
+
+static bool refuse_spill(const session *work, size_t mapping, struct error *err)
+{
+    error_set(err, ERROR_CONFIG, "mapping \"%s\" is %s where the files cross a raise of the partition count",
+              work->names[mapping], mapping_state_name(work->point.tallies[mapping].spill.state));
+    return error_set_hint(err, "Its spill could undo later changes. Park it, run this again, and then load it.");
+}
+
+/* Keys move only to later partitions, which are rebuilt later, so rows need no more than that. But those partitions'
+ * changes could not supersede an exception that is in this one's ledger, and recycling it might then undo them. */
+static bool take_raise(session *work, struct raise raise, struct error *err)
+{
+    struct checkpoint *point = &work->point;
+    if (raise.from > 0 && work->owner->partition >= raise.from)
+        return inherit_needs(work, work->owner->partition % raise.from, err);
+    point->raised_at = point->last_marker_time > 0 ? point->last_marker_time + 1 : 0;
+    for (size_t i = 0; i < point->mapping_count; i++) {
+        int64_t open = ledger_open_count(work->ledger), state = point->tallies[i].spill.state;
+        if (state != STATE_ACTIVE && state != STATE_PARKED)
+            return refuse_spill(work, i, err);
+        point->tallies[i].complete_from = MAX(point->tallies[i].complete_from, point->raised_at);
+        if (work->lanes[i].mapping->identity != IDENTITY_NONE)
+            ledger_sweep(work->ledger, i, (struct bytes){0}, false);
+        if (ledger_open_count(work->ledger) < open &&
+            !session_needs_load(work, i, "it had open exceptions where the files cross a raise of the partition count",
+                                err))
+            return false;
+    }
+    return true;
+}
+
+static bool take_message(session *work, struct bytes encoded, struct error *err)
 {
     struct message message;
+    if (!message_decode(encoded, &message, err))
+        return false;
+    if (message.kind == MESSAGE_GAP)
+        return take_gap(work, &message.note, err);
+    return message.kind == MESSAGE_RAISE ? take_raise(work, raise_of_note(&message.note), err)
+                                         : take_recycled(work, encoded, err);
+}
+
+static bool take_entry(session *work, const struct condensed_entry *entry, struct error *err)
+{
     switch (entry->kind) {
     case ENTRY_CHANGE:
         return take_change(work, entry, err);
@@ -98,9 +155,7 @@ static bool take_entry(session *work, const struct condensed_entry *entry, struc
     case ENTRY_LOSS:
         return take_loss(work, entry->time, err);
     default:
-        return message_decode(entry->message, &message, err) &&
-               (message.kind == MESSAGE_GAP ? take_gap(work, &message.note, err)
-                                            : take_recycled(work, entry->message, err));
+        return take_message(work, entry->message, err);
     }
 }
 

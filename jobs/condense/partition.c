@@ -140,7 +140,7 @@ static bool take_message(struct condenser *work, const struct message *message, 
         if (json_object_get(gap, "sources") == NULL && point->open_gap == NULL)
             point->open_gap = g_strdup(json_member_text(gap, "what"));
     }
-    if (message->kind == MESSAGE_GAP || message->kind == MESSAGE_EXCEPTION)
+    if (message->kind == MESSAGE_GAP || message->kind == MESSAGE_RAISE || message->kind == MESSAGE_EXCEPTION)
         return put(work,
                    &(struct condensed_entry){.kind = ENTRY_MESSAGE, .offset = record->offset, .message = record->value},
                    NULL, err);

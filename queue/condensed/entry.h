@@ -6,7 +6,7 @@
 
 enum entry_kind {
     ENTRY_CHANGE,  /* of a unit that has ended */
-    ENTRY_MESSAGE, /* a gap's note, or a recycled exception */
+    ENTRY_MESSAGE, /* the note of a gap or a raise, or a recycled exception */
     ENTRY_GAP_END, /* the logs go on at `time` after a gap */
     ENTRY_LOSS,    /* changes that ended at or before `time` were gone from the topic */
 };

@@ -101,7 +101,7 @@ static enum queue_step give_entry(struct folder_reader *reader, struct queue_rec
         return give_gap(reader, entry->time + 1, "changes were removed before they were condensed", record);
     if (!message_decode(entry->message, &message, err))
         return QUEUE_FAILED;
-    return message.kind == MESSAGE_GAP ? give(reader, &message, record) : QUEUE_NOTHING;
+    return message.kind != MESSAGE_EXCEPTION ? give(reader, &message, record) : QUEUE_NOTHING;
 }
 
 static enum queue_step next_message(struct folder_reader *reader, struct queue_record *record, struct error *err)

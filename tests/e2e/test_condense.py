@@ -515,3 +515,28 @@ def test_a_rebuild_keeps_what_a_spilling_mapping_holds(bank):
     bank("mapping activate", "accounts")
     bank.run()
     bank.assert_accounts((1, 1), (2, 2), (3, 3))
+
+
+def test_files_that_cross_a_raise_never_let_an_old_change_undo_a_newer_one(bank, ironwake, tmp_path):
+    bank.settings["on_invalid"] = "exception"
+    bank.insert(*((number, BLANK) for number in range(8)))
+    bank.run()
+    bank.settings["partitions"] = 4
+    bank("repartition")
+    bank.commit(*(((number, BLANK), (number, 5)) for number in range(8)))
+    condense(bank)
+    final = [account_row(number, 5) for number in range(8)]
+    rebuild(bank)
+    assert bank.status()["mappings"]["accounts"]["needs_load"]
+    bank.mend()
+    bank("recycle")
+    bank.run()
+    bank.target.assert_rows("accounts", final)
+    rebuild(bank)
+    assert not bank.status()["mappings"]["accounts"]["needs_load"]
+
+    copy = ["--set", "name=copy", "--set", "queue=local:copy.queue.db", "--set", "target=sqlite:copy.db"]
+    ironwake("copyq", "condensed:out", "local:copy.queue.db#copy.cdc")
+    assert "repartition" in bank("apply", "--once", *copy, expect=2).stderr
+    bank("repartition", *copy)
+    Database(f"sqlite:{tmp_path}/copy.db").assert_rows("accounts", final)
