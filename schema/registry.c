@@ -151,3 +151,10 @@ bool registry_check(registry *client, const char *subject, const char *schema, s
     return is_unknown(&answer) || json_is_true(json_object_get(answer.body, "is_compatible")) ||
            fail(client, subject, &answer, err);
 }
+
+bool registry_probe(registry *client, const char *subject, struct error *err)
+{
+    g_auto(registry_answer) answer = {0};
+    return ask(client, "/subjects/%s", subject, "\"null\"", &answer, err) &&
+           (is_unknown(&answer) || has_id(&answer) || fail(client, subject, &answer, err));
+}

@@ -33,3 +33,5 @@ bool registry_get_id(registry *client, const char *subject, const char *schema, 
 
 /* Whether registry_get_id would be taken, as far as can be told without changing anything. */
 bool registry_check(registry *client, const char *subject, const char *schema, struct error *err);
+/* Whether it answers, and lets the login read the subject. */
+bool registry_probe(registry *client, const char *subject, struct error *err);

@@ -204,7 +204,8 @@ static bool is_tls_fault(CURLcode code, const char *detail)
 
 static bool fail_transfer(const struct registry_http *http, CURLcode code, const char *detail, struct error *err)
 {
-    const char *reason = *detail != '\0' ? detail : curl_easy_strerror(code);
+    /* Its words on a proxy's malformed URL repeat that, with any password. */
+    const char *reason = *detail != '\0' && code != CURLE_COULDNT_RESOLVE_PROXY ? detail : curl_easy_strerror(code);
     if (!is_tls_fault(code, detail))
         return error_set(err, ERROR_OUTAGE, "could not reach schema registry %s: %s", http->settings.url, reason);
     error_set(err, ERROR_FAILED, "cannot set up TLS with schema registry %s: %s", http->settings.url, reason);

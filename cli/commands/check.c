@@ -102,6 +102,20 @@ static void note_failure(bool as_json, const char *subject, const struct error *
         *first = *failure;
 }
 
+/* False if it failed. Whether it takes the schemas is for the target's check. */
+static bool check_registry(const struct pipeline *loaded, bool as_json, struct error *first)
+{
+    struct error failure = {0};
+    registry *client = loaded->target.events.registry;
+    g_autofree char *subject = g_strconcat(loaded->name, ".events.", loaded->mappings[0]->name, "-value", NULL);
+    bool answers = registry_probe(client, subject, &failure);
+    if (answers)
+        report(as_json, "ok", "registry", "%s", registry_address(client));
+    else
+        note_failure(as_json, "registry", &failure, first);
+    return answers;
+}
+
 static bool check_setup(const struct pipeline *loaded, bool as_json, struct error *err)
 {
     struct error failure = {0};
@@ -120,6 +134,10 @@ static bool check_setup(const struct pipeline *loaded, bool as_json, struct erro
     else
         note_failure(as_json, "queue", &failure, err);
     struct apply_settings settings = stage_command(loaded);
+    struct target_settings without_registry = loaded->target;
+    without_registry.events = (struct event_settings){.format = EVENTS_JSON};
+    if (loaded->target.events.registry != NULL && !check_registry(loaded, as_json, err))
+        settings.target = &without_registry;
     if (layouts_check(&settings, &failure))
         report(as_json, "ok", "target", "%s; the tables that exist fit",
                loaded->target.kind == TARGET_POSTGRESQL ? "PostgreSQL" : loaded->target.address);

@@ -16,7 +16,7 @@ struct event_shape {
     const struct mapping *version;
 };
 
-enum event_op { EVENT_CREATE = 'c', EVENT_UPDATE = 'u', EVENT_DELETE = 'd', EVENT_READ = 'r', EVENT_TRUNCATE = 't' };
+enum event_op { EVENT_CREATE = 'c', EVENT_UPDATE = 'u', EVENT_DELETE = 'd', EVENT_READ = 'r' };
 
 /* Rises, by `offset` and then `ordinal`, along the events that one `partition` of the queue gives to a topic. A
  * consumer drops an event whose position is not above the last that it took from there. */

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
+from fastavro.read import SchemaResolutionError
 
 import debezium
 from event_readers import read_avro, read_messages
@@ -140,6 +141,9 @@ def test_each_layout_version_is_a_compatible_schema_version(ironwake, name, kafk
     assert [event["after"] for _, event in read_avro(kafka, registry, topic)] == ROWS
     with SchemaRegistryClient({"url": registry}) as client:
         assert (client.get_versions(f"{topic}-key"), client.get_versions(f"{topic}-value")) == ([1], [1, 2, 3])
-        latest = client.get_latest_version(f"{topic}-value").schema.schema_str
+        second, latest = (client.get_version(f"{topic}-value", number).schema.schema_str for number in (2, 3))
     as_latest = read_avro(kafka, registry, topic, latest)
     assert [event["after"] for _, event in as_latest] == [{"new": None, **row} for row in ROWS]
+    # A reader with an older schema must fail, and not misplace the point.
+    with pytest.raises(SchemaResolutionError):
+        read_avro(kafka, registry, topic, second)
