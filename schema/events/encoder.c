@@ -348,7 +348,7 @@ void event_logical_key(const event_encoder *encoder, const struct value *row, si
         for (; scale > 0 && number % 10 == 0; scale--)
             number /= 10;
         uint8_t room[DECIMAL_SIZE];
-        avro_put_long(out, scale);
+        *buffer_extend(out, 1) = (uint8_t)scale;
         avro_put_bytes(out, decimal_bytes(number, room));
     }
 }

@@ -166,7 +166,7 @@ Test(event_encoder, more_digits_leave_the_bytes_of_a_key_as_they_were)
 /* The Avro type of a column that has had each of these types. */
 static char *type_after(struct column *history, size_t count)
 {
-    struct mapping versions[5], *listed[5];
+    struct mapping versions[5], *listed[5] = {0};
     for (size_t i = 0; i < count; i++) {
         versions[i] = (struct mapping){.columns = &history[i], .column_count = 1, .versions = listed, .version = i};
         listed[i] = &versions[i];
