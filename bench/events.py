@@ -44,7 +44,9 @@ def journal_changes(bench: Bench) -> list[Change]:
 def as_in_journal(row: Row | None) -> Row | None:
     if row is None:
         return None
-    dates = {name: str(EPOCH + datetime.timedelta(row[name]) if type(row[name]) is int else row[name]) for name in DATES}
+    dates = {
+        name: str(EPOCH + datetime.timedelta(row[name]) if type(row[name]) is int else row[name]) for name in DATES
+    }
     return {**row, **dates, **{name: Decimal(row[name]) for name in DECIMALS}}
 
 
