@@ -210,9 +210,18 @@ static struct entry first_entry(batch *rows, struct table_rows *table, const str
     return entry;
 }
 
-static bool holds_row(const batch *rows, const struct entry *entry, struct bytes row)
+static bool holds_row(const batch *rows, const struct table *table, const struct entry *entry, struct bytes row)
 {
-    return row.length <= entry->room && memcmp(rows->arena.data + entry->offset, row.data, row.length) == 0;
+    const uint8_t *held = rows->arena.data + entry->offset, *cell = row.data;
+    if (row.length <= entry->room && memcmp(held, cell, row.length) == 0)
+        return true;
+    for (size_t i = 0; entry->present && i < table->column_count;
+         held += cell_size(held), cell += cell_size(cell), i++) {
+        if (!table->columns[i].is_retired &&
+            !bytes_equal((struct bytes){held, cell_size(held)}, (struct bytes){cell, cell_size(cell)}))
+            return false;
+    }
+    return entry->present;
 }
 
 bool batch_add(batch *rows, size_t table_index, bool lenient, const struct row_change *change)
@@ -238,13 +247,32 @@ bool batch_add(batch *rows, size_t table_index, bool lenient, const struct row_c
         heed_sweeps(rows, table, entry);
     enum precondition needed = precondition_of(change->action);
     bool agrees = (needed == WAS_EITHER || entry->present == (needed == WAS_PRESENT)) &&
-                  (is_new || change->expected.data == NULL || holds_row(rows, entry, change->expected));
+                  (is_new || change->expected.data == NULL || holds_row(rows, table->table, entry, change->expected));
     store_cells(rows, entry, change->cells);
     entry->present = change->action == ROW_INSERT || change->action == ROW_UPDATE || change->action == ROW_UPSERT;
     entry->removed |= !entry->present;
     entry->changed_at = ++rows->changes;
     table->has_sweeps |= change->action == ROW_DELETE_UNDER;
     return agrees;
+}
+
+void batch_rewrite_rows(batch *rows, size_t table_index, row_rewriter rewrite, void *context)
+{
+    const struct table_rows *table = &rows->tables[table_index];
+    g_auto(buffer) row = {0};
+    for (guint i = 0; i < table->entries->len; i++, row.length = 0) {
+        struct entry *entry = entry_at(table, i);
+        if (!entry->present)
+            continue;
+        rewrite(context, rows->arena.data + entry->offset, &row);
+        store_cells(rows, entry, buffer_bytes(&row));
+    }
+    for (guint i = 0; table->expected != NULL && i < table->expected->len; i++, row.length = 0) {
+        size_t *offset = &g_array_index(table->expected, size_t, i);
+        rewrite(context, rows->arena.data + *offset, &row);
+        *offset = rows->arena.length;
+        buffer_append(&rows->arena, row.data, row.length);
+    }
 }
 
 static int compare_rows(const void *a, const void *b)

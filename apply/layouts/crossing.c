@@ -1,5 +1,6 @@
 #include "apply/layouts/crossing.h"
 
+#include "apply/layouts/carry.h"
 #include "apply/layouts/outlook.h"
 #include "apply/layouts/partitions.h"
 #include "apply/refill.h"
@@ -38,7 +39,7 @@ struct crossing {
     bool has_rows;
 };
 
-/* The writer is idle and the batch is empty. */
+/* The writer is idle. The batch is empty, or its rows can be carried over. */
 static bool reshape(session *work, struct crossing *crossing, bool alters, struct error *err)
 {
     struct lane *lane = &work->lanes[crossing->mapping];
@@ -50,6 +51,7 @@ static bool reshape(session *work, struct crossing *crossing, bool alters, struc
         if (!work->target->ops->alter(work->target, &request, err))
             return error_add_context(err, "altering table \"%s\" for layout %zu", version->name, i + 1);
         crossing->has_rows |= request.added_to_rows;
+        carry_rows(work->filling, crossing->mapping, &lane->table);
     }
     return lane_reshape(lane, crossing->to, err) &&
            (!work->table_open[crossing->mapping] || session_open_table(work, crossing->mapping, err));
@@ -84,10 +86,12 @@ static bool cross(session *work, struct crossing crossing, int64_t time, struct 
 {
     g_auto(partitions) others = {.settings = work->settings, .target = work->target, .own = work->owner};
     bool is_shared = work->target->ops->alter != NULL;
+    bool keeps_batch = is_shared && carry_is_possible(crossing.from, crossing.to);
     /* The locks come before the batch is written, so that two engines that cross at once cannot hold one each. */
     if (!session_await(work, err) ||
         (is_shared && !(partitions_lock(&others, err) && look_at_others(&others, &crossing, err))) ||
-        !session_clear_the_way(work, err) || !reshape(work, &crossing, alters_table(work, crossing.mapping), err))
+        !(keeps_batch || session_clear_the_way(work, err)) ||
+        !reshape(work, &crossing, alters_table(work, crossing.mapping), err))
         return false;
     work->part_written = true;
     work->submitted_offset = -1;
@@ -113,7 +117,7 @@ bool session_reach_layout(session *work, size_t mapping, int64_t time, bool sing
         return refuse_unsafe(unsafe, err);
     if (!cross(work, crossing, time, err))
         return false;
-    if (!singly)
+    if (!singly && work->filled.changes == 0)
         session_note_change(work);
     return true;
 }

@@ -26,13 +26,6 @@ static const struct column_change *find_addition(const struct mapping *version, 
     return NULL;
 }
 
-static int128 add_decimals(int128 number, int count)
-{
-    for (; count > 0; count--)
-        number *= 10;
-    return number;
-}
-
 /* Across an unsafe change, or from a later version, it may not. */
 static bool holds(const struct column *to, const struct column *from)
 {
@@ -48,7 +41,7 @@ static struct reshape_step plan_step(const struct mapping *version, const struct
     if (addition != NULL && addition->backfill != NULL && holds(to, addition->is)) {
         step.fill = *addition->backfill;
         if (to->type == COLUMN_NUMBER)
-            step.fill.number = add_decimals(step.fill.number, to->scale - addition->is->scale);
+            step.fill.number = number_add_decimals(step.fill.number, to->scale - addition->is->scale);
     }
     size_t origin = addition == NULL && column < version->column_count ? version_origin(version, column) : NO_COLUMN;
     if (origin != NO_COLUMN && holds(to, &version_own(version)->columns[origin])) {
@@ -74,7 +67,7 @@ static inline void take_step(const struct reshape_step *step, const struct value
 {
     *value = step->origin != NO_COLUMN ? own[step->origin] : step->fill;
     if (step->added_decimals > 0 && !value->is_null)
-        value->number = add_decimals(value->number, step->added_decimals);
+        value->number = number_add_decimals(value->number, step->added_decimals);
 }
 
 void reshape_row(const reshaper *steps, const struct value *own, struct value *values)

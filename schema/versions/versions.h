@@ -42,6 +42,13 @@ static inline size_t mapping_generation(const struct mapping *version)
     return version->change != NULL ? version->change->generation : 0;
 }
 
+static inline int128 number_add_decimals(int128 number, int count)
+{
+    for (; count > 0; count--)
+        number *= 10;
+    return number;
+}
+
 /* The characters or bytes that a field holds; 0 for NULL. */
 size_t item_width(const struct item *item);
 

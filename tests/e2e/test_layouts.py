@@ -114,6 +114,23 @@ def test_three_layouts_within_one_batch_and_two_within_one_unit(bank):
     assert not needs_load(bank)
 
 
+def test_rows_that_wait_in_a_batch_are_carried_over_and_still_compared(bank):
+    """A conflict is only counted under "upsert", so no smaller batch can hide a false one."""
+    later = {"ACCT-ID": "9(6)", "TIER": "X(4)", "BALANCE": "S9(17)V9(4) COMP-3", "RANK": "9"}
+    bank.settings["on_conflict"] = "upsert"
+    bank.file = bank.region.open("ACCTS", "BANK.ACCOUNTS", key=(0, 6), recfm="F")
+    start_with_two(bank)
+    bank.region.update(7, bank.file, record(PLAIN, 1, "1.10"), record(PLAIN, 1, "-1.25"))
+    bank.region.update(7, bank.file, record(PLAIN, 2, "2.20"), record(PLAIN, 2, "2.50"))
+    add_layout(bank, later, backfill={**NONE, "RANK": None})
+    bank.mappings["accounts"]["fields"] = {"RANK": {"if_invalid": "set-null"}}
+    commit(bank, (record(later, 2, "2.50", tier="NONE")[:-1] + text(" "), record(later, 2, 3, tier="GOLD", rank=1)))
+    bank("capture", "--once")
+    bank("apply", "--once")
+    assert_rows(bank, row(1, "-1.25", tier="NONE", rank=None), row(2, 3, None, tier="GOLD", rank=1))
+    assert bank.counts() == {"inserted": 2, "updated": 3}
+
+
 def test_a_before_image_in_the_old_layout_is_compared_where_its_length_tells(bank):
     bank.file = bank.region.open("ACCTS", "BANK.ACCOUNTS", key=(0, 6), recfm="F")
     start_with_two(bank)
@@ -244,13 +261,16 @@ def test_a_table_of_your_own_is_widened_even_with_checks_pending(ironwake, serve
         f"CREATE TABLE accounts ({columns}, FOREIGN KEY (acct_id) REFERENCES accounts INITIALLY DEFERRED)"
     )
     bank.region.insert(7, bank.file, record(PLAIN, 1))
+    # The need of a load makes apply write what it has, in the middle of the unit.
+    add_layout(bank, TIERED)
+    bank.region.insert(7, bank.file, record(TIERED, 3, tier="GOLD"))
     add_layout(bank, WIDE)
     insert(bank, record(WIDE, 2, "0.0001", "ADA OF ENGLAND"))
     bank.run()
-    assert_rows(bank, row(1), row(2, "0.0001", "ADA OF ENGLAND"))
+    assert_rows(bank, row(1, tier=None), row(2, "0.0001", "ADA OF ENGLAND", tier=None), row(3, tier="GOLD"))
     types = bank.target.query(
         "SELECT format_type(atttypid, atttypmod) AS t FROM pg_attribute "
-        "WHERE attrelid = 'accounts'::regclass AND attnum > 1 ORDER BY attnum"
+        "WHERE attrelid = 'accounts'::regclass AND attnum IN (2, 3) ORDER BY attnum"
     )
     assert [each["t"] for each in types] == ["character varying(14)", "numeric(22,4)"]
 
