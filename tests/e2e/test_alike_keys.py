@@ -1,4 +1,4 @@
-"""Two source keys that differ in a sign's code or in padding decode alike. One's changes never reach the other's row."""
+"""Two source keys that differ in a sign's code or in padding decode alike. Neither's changes reach the other's row."""
 
 import pytest
 

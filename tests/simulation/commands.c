@@ -4,6 +4,7 @@
 #include "apply/refill.h"
 #include "apply/spill/control.h"
 #include "cli/stages.h"
+#include "damage.h"
 #include "model/model.h"
 #include "supervisor.h"
 #include "world/faults.h"

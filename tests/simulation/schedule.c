@@ -1,6 +1,7 @@
 #include "schedule.h"
 
 #include "commands.h"
+#include "damage.h"
 #include "model/model.h"
 #include "model/topic.h"
 #include "supervisor.h"
@@ -71,8 +72,8 @@ static gpointer meddle(gpointer unused)
         pause_for(dice_between(0, 1500 * MILLISECOND));
         if (fault_is_on(RESTORE) && dice_chance(40))
             back_up();
-        else if (model_has_backup() && !supervisor_has_loss() && fault_strikes(RESTORE))
-            supervisor_restore_target();
+        else if (model_has_backup() && !damage_has_loss() && fault_strikes(RESTORE))
+            damage_restore_target();
         if (gives_commands)
             give_any_command();
     }
@@ -82,7 +83,7 @@ static gpointer meddle(gpointer unused)
 static void bring_back(size_t table)
 {
     if (!model_is_offline(table)) {
-        if (supervisor_take_unsafe_layout(table) || model_needs_load(table) || model_is_overtaken())
+        if (damage_take_unsafe_layout(table) || model_needs_load(table) || model_is_overtaken())
             command_load(table, now(), now(), true);
     } else if (!command_mapping(VERB_ACTIVATE, table, 0) && dice_chance(50) &&
                command_mapping(VERB_DISCARD, table, 0) && load_recent_copy(table)) {
@@ -92,8 +93,7 @@ static void bring_back(size_t table)
 
 static bool has_recovered(void)
 {
-    bool recovered =
-        topic_is_complete() && !supervisor_has_loss() && !model_is_overtaken() && model_open_exceptions() == 0;
+    bool recovered = topic_is_complete() && !damage_has_loss() && !model_is_overtaken() && model_open_exceptions() == 0;
     for (size_t table = 0; recovered && table < site.table_count; table++)
         recovered =
             model_is_in_state(table, STATE_ACTIVE) && !model_needs_load(table) && model_has_reached(table, NEVER);
@@ -106,7 +106,7 @@ static void tend_tables(void)
     meddle(NULL);
     g_clear_pointer(&second_operator, thread_join);
     while (!has_recovered()) {
-        bool parks = supervisor_take_broken_spill();
+        bool parks = damage_take_broken_spill();
         for (size_t table = 0; table < site.table_count; table++) {
             if (parks)
                 command_mapping(VERB_PARK, table, 0);
@@ -150,6 +150,7 @@ gpointer schedule_run(gpointer unused)
     workload_draw();
     topic_begin();
     model_begin();
+    damage_begin();
     memory_queue_begin(topic_watch);
     memory_target_begin(model_check_commit);
     schedule.storm_end = workload_end_time() + dice_between(0, SECOND);

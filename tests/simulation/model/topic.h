@@ -5,7 +5,7 @@
 
 void topic_begin(void);
 /* For the queue. */
-void topic_watch(const char *topic, int partition, int64_t offset, struct bytes value);
+void topic_watch(const char *name, int partition, int64_t offset, struct bytes value);
 
 /* The offset of the marker that ended a change's unit in its partition; NEVER while there is none. */
 int64_t topic_ended_at(const struct event *change);

@@ -116,8 +116,7 @@ struct value stored_value(const struct stored_table *table, const struct stored_
 
 static bool open_view(const struct table *shape, struct view *view, struct error *err)
 {
-    view->shape = shape;
-    view->table = find_table(shape->name);
+    *view = (struct view){.shape = shape, .table = find_table(shape->name)};
     require(view->table != NULL, "table \"%s\" is used before it is made", shape->name);
     for (size_t i = 0; i < shape->column_count; i++) {
         view->places[i] = find_column(view->table, shape->columns[i].name);
