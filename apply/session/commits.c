@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 
-/* The partitions share these. Two batches exist at a time. */
+/* The partitions share these. Each has two batches at a time. */
 #define BATCH_BYTES ((size_t)48 * 1024 * 1024)
 #define OPEN_UNIT_BYTES ((size_t)24 * 1024 * 1024)
 #define OUTGOING_BYTES ((size_t)8 * 1024 * 1024)
@@ -17,11 +17,17 @@ static size_t share_of(const session *work, size_t bytes)
     return MAX(bytes / (size_t)work->settings->partitions, (size_t)4 * 1024 * 1024);
 }
 
+/* Two partitions have a whole batch each: with half, fewer changes to a key would fold into one row. */
+static size_t batch_bytes(const session *work)
+{
+    return MIN(BATCH_BYTES, share_of(work, 2 * BATCH_BYTES));
+}
+
 bool session_batch_reaches(const session *work, int quarters)
 {
     return work->filled.changes * 4 >=
                search_batch_limit(work->search, work->place.commit_offset, BATCH_CHANGES) * quarters ||
-           batch_size(work->filling) * 4 >= share_of(work, BATCH_BYTES) * (size_t)quarters ||
+           batch_size(work->filling) * 4 >= batch_bytes(work) * (size_t)quarters ||
            work->outgoing.length * 4 >= OUTGOING_BYTES * (size_t)quarters;
 }
 

@@ -6,9 +6,10 @@ import shutil
 import pytest
 from confluent_kafka.admin import AdminClient, NewPartitions
 
+import layouts
 from bank import BLANK, CHARGE_SEGMENT, ROOT_SEGMENT, ImsBank, VsamBank, account, account_key, charge, charge_key
 from faults import KILLED, killed
-from harness import Database
+from harness import ROOT, Database
 from runbook import Runbook
 
 KEYS = range(12)
@@ -69,6 +70,8 @@ def test_the_runbook_with_a_backlog_and_open_units(ironwake, backend):
     assert bank.target.count("ironwake_units") == 0
     assert "took the target" not in bank("repartition").stderr
 
+    (bank.folder / "final.unload").write_bytes(b"".join(account(*row) for row in final))
+    bank("verify", "accounts", "final.unload")
     bank("stats")
     bank("condense", "archive")
     bank.target = Database(f"sqlite:{bank.folder}/rebuilt.db")
@@ -215,6 +218,37 @@ def test_a_target_that_was_only_loaded_can_be_raised(ironwake, local_backend):
     bank.assert_accounts(*accounts(2))
 
 
+def test_new_partitions_know_the_tables_layout(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend)
+    bank.insert((50, 0))
+    layouts.add_layout(bank, layouts.TIERED, backfill={"TIER": "NONE"})
+    layouts.insert(bank, layouts.record(layouts.TIERED, 51, tier="GOLD"))
+    bank("capture", "--once")
+    raise_to(bank, 4)
+    layouts.insert(bank, *(layouts.record(layouts.TIERED, number, tier="GOLD") for number in KEYS))
+    bank.run()
+    rows = [layouts.row(number, tier="GOLD") for number in (*KEYS, 51)]
+    bank.target.assert_rows("accounts", [layouts.row(50, tier="NONE"), *rows])
+
+
+def test_ims_traffic_with_units_open_at_each_raise(ironwake, local_backend, tmp_path):
+    shutil.copytree(ROOT / "examples/bank", tmp_path / "bank")
+    pipeline = [tmp_path / "bank/cards.yaml", *local_backend.overrides]
+    options = ["--changes", 6000, "--concurrency", 20, "--rotate", 400_000, "--expected", tmp_path / "expected"]
+    ironwake("simulate", *pipeline, *options)
+    logs = sorted(log for log in (tmp_path / "bank").rglob("*.log") if log.parent.name != "batch")
+    held_back = [log.rename(log.with_suffix(".later")) for log in logs[1:]]
+    ironwake("capture", *pipeline, "--once")
+    for partitions in (2, 6):
+        assert "open unit(s)" in ironwake("repartition", *pipeline, "--set", f"partitions={partitions}").stderr
+        for _ in range(1 if partitions == 2 else len(held_back)):
+            log = held_back.pop(0)
+            log.rename(log.with_suffix(".log"))
+        ironwake("run", *pipeline, "--set", f"partitions={partitions}", "--once")
+    local_backend.target.assert_tables(tmp_path / "expected")
+
+
+@pytest.mark.once
 def test_it_goes_on_after_a_kill_at_any_point(ironwake, local_backend):
     bank = VsamBank(ironwake, local_backend, partitions=2, on_invalid="exception")
     bank.insert(*accounts(1), *accounts(BLANK, range(12, 18)))

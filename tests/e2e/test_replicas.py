@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+import layouts
 from bank import BLANK, VsamBank
 from harness import ROOT, Database, wait_until
 
@@ -123,6 +124,7 @@ def test_once_works_beside_replicas_and_straight_after_one_is_killed(ironwake, s
     assert lag(server_backend, 2) == [0, 0]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_restart_does_not_wait_for_the_membership_to_expire(ironwake, server_backend, fate):
     bank = VsamBank(ironwake, server_backend, partitions=2, kafka={"session.timeout.ms": 200_000})
@@ -150,6 +152,7 @@ def test_a_pipeline_of_the_same_name_with_another_target_has_its_own_group(ironw
     assert "partition" not in first.stop().stderr, "it was never disturbed"
 
 
+@pytest.mark.once
 def test_two_targets_that_look_alike_both_get_every_partition(ironwake, server_backend, postgres_server):
     bank = VsamBank(ironwake, server_backend, partitions=2)
     bank.settings["target"] = bank.target.url.rpartition("/")[0]
@@ -164,6 +167,7 @@ def test_two_targets_that_look_alike_both_get_every_partition(ironwake, server_b
     postgres_server.query(f"DROP DATABASE {names[1]} WITH (FORCE)")
 
 
+@pytest.mark.once
 def test_exceptions_spill_and_a_load_span_replicas(ironwake, server_backend):
     bank = VsamBank(ironwake, server_backend, partitions=4, on_invalid="exception")
     replicas = [bank.start("apply") for _ in range(2)]
@@ -188,6 +192,25 @@ def test_exceptions_spill_and_a_load_span_replicas(ironwake, server_backend):
     wait_until(lambda: bank.status()["mappings"]["accounts"]["state"] == "active", "the catch-up")
     bank.assert_accounts(*accounts(range(40), 7), *accounts(range(40, 60)))
     await_shares(bank.target, replicas, [2, 2])
+
+
+def test_replicas_reload_and_cross_to_a_new_layout(ironwake, server_backend):
+    bank = VsamBank(ironwake, server_backend, partitions=4)
+    publish(bank, accounts(range(20), 0))
+    replicas = [bank.start("apply") for _ in range(2)]
+    await_shares(bank.target, replicas, [2, 2])
+    layouts.add_layout(bank, layouts.TIERED, backfill={"TIER": "NONE"})
+    bank.write()
+    for replica in replicas:
+        replica.send_signal(signal.SIGHUP)
+        replica.wait_for_message("reloaded")
+    await_shares(bank.target, replicas, [2, 2])
+    layouts.insert(bank, *(layouts.record(layouts.TIERED, number, tier="GOLD") for number in range(20, 40)))
+    bank("capture", "--once")
+    wait_until(lambda: bank.target.count("accounts") == 40, "the rows in the new layout")
+    rows = [layouts.row(number, tier="NONE" if number < 20 else "GOLD") for number in range(40)]
+    bank.target.assert_rows("accounts", rows)
+    assert not layouts.needs_load(bank)
 
 
 def test_a_first_load_beside_a_starting_apply_needs_no_other(ironwake, server_backend):
