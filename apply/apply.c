@@ -230,7 +230,8 @@ bool apply_run(const struct apply_settings *settings, struct error *err)
         *err = replica.failure;
         return false;
     }
-    log_info("apply wrote %" PRId64 " changes%s", totals.applied,
-             totals.open_units > 0 ? ", and holds those of units that are still open" : "");
+    if (totals.applied > 0 || !settings->stops_at_raise)
+        log_info("apply wrote %" PRId64 " changes%s", totals.applied,
+                 totals.open_units > 0 ? ", and holds those of units that are still open" : "");
     return true;
 }

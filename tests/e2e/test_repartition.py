@@ -236,15 +236,15 @@ def test_ims_traffic_with_units_open_at_each_raise(ironwake, local_backend, tmp_
     pipeline = [tmp_path / "bank/cards.yaml", *local_backend.overrides]
     options = ["--changes", 6000, "--concurrency", 20, "--rotate", 400_000, "--expected", tmp_path / "expected"]
     ironwake("simulate", *pipeline, *options)
-    logs = sorted(log for log in (tmp_path / "bank").rglob("*.log") if log.parent.name != "batch")
-    held_back = [log.rename(log.with_suffix(".later")) for log in logs[1:]]
-    ironwake("capture", *pipeline, "--once")
-    for partitions in (2, 6):
-        assert "open unit(s)" in ironwake("repartition", *pipeline, "--set", f"partitions={partitions}").stderr
-        for _ in range(1 if partitions == 2 else len(held_back)):
-            log = held_back.pop(0)
-            log.rename(log.with_suffix(".log"))
-        ironwake("run", *pipeline, "--set", f"partitions={partitions}", "--once")
+    logs = tmp_path / "bank/logs"
+    held_back = logs.rename(tmp_path / "later")
+    logs.mkdir()
+    for number, partitions in enumerate((1, 2, 6), start=1):
+        arguments = [*pipeline, "--set", f"partitions={partitions}"]
+        assert number == 1 or "open unit(s)" in ironwake("repartition", *arguments).stderr
+        for log in held_back.glob(f"*{number}.log"):
+            log.rename(logs / log.name)
+        ironwake("run", *arguments, "--once")
     local_backend.target.assert_tables(tmp_path / "expected")
 
 
