@@ -1,0 +1,122 @@
+"""Run by `scripts/trial bounds`: no process passes 256 MiB, whatever the size, number or age of the open units."""
+
+import os
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from bank import ROOT_SEGMENT, ImsBank, VsamBank, account, account_key
+from conftest import Backend
+from event_topics import EventTopics
+from footprint import footprint
+
+SCALE = float(os.environ.get("TRIAL_SCALE", 1))
+LIMIT_MIB = 256
+HUGE = round(10_000_000 * SCALE)
+MANY = round(100_000 * SCALE)
+
+LEDGER = """\
+       01  LEDGER.
+           05  ENTRY-ID  PIC 9(11).
+           05  AMOUNT    PIC S9(11)V99 COMP-3.
+           05  MEMO      PIC X(32).
+"""
+
+
+@pytest.fixture(params=["postgresql", "events"])
+def place(request, ironwake, name, kafka):
+    """A back end, and the settings that it needs."""
+    if request.param == "postgresql":
+        yield request.getfixturevalue("server_backend"), {}
+        return
+    with closing(EventTopics(kafka, name)) as topics:
+        yield Backend(name, kafka, topics), {"events.format": "plain-json"}
+
+
+@pytest.fixture
+def measure(request, ironwake):
+    """measure(LABEL, ARGUMENT...) runs capture and then apply, each in a new process, and prints their peaks."""
+    peaks = []
+
+    def peak_of(*arguments):
+        process, peak = ironwake.start(*arguments), 0
+        while process.returncode is None:
+            with suppress(OSError, KeyError):
+                peak = footprint(process.pid).peak_mib
+            time.sleep(0.02)
+        process.wait()
+        peaks.append(peak)
+        return peak
+
+    def both(label, *arguments):
+        found = [f"{stage} {peak_of(stage, *arguments, '--once'):4.0f} MiB" for stage in ("capture", "apply")]
+        print(f"\n{request.node.callspec.id:<16}{label:<44}", *found, end="", flush=True)
+
+    yield both
+    assert 0 < min(peaks) and max(peaks) < LIMIT_MIB
+
+
+def counted(ironwake, arguments):
+    status = ironwake("status", *arguments, "--json").json()
+    return sum(mapping["applied"] for mapping in status["mappings"].values())
+
+
+def assert_rows(backend, table, count):
+    if isinstance(backend.target, EventTopics):
+        # Reading ten million events would take longer than writing them. Each transaction adds a marker.
+        assert count <= backend.target.end(backend.target.topic(table)) <= count * 1.01 + 10
+    else:
+        assert backend.target.count(table) == count
+
+
+@pytest.mark.parametrize("source", ["cics", "ims"])
+def test_a_huge_unit(ironwake, measure, place, source, tmp_path):
+    backend, settings = place
+    (tmp_path / "ledger.cpy").write_text(LEDGER)
+    shape = f"--changes={HUGE} --unit-size={HUGE} --mix=0/100/0 --concurrency=1 --rollbacks=0 --savepoints=0"
+    options = [f"--type={source}", f"--rotate={HUGE * 5}", *shape.split()]
+    ironwake("simulate", "--copybook=ledger.cpy", *options, "huge", timeout=3600)
+    arguments = ["huge/pipeline.yaml", *backend.overrides, *(f"--set={n}={v}" for n, v in settings.items())]
+    last = max((tmp_path / "huge").rglob("*.log"))
+    held_back = last.rename(tmp_path / "last")
+
+    measure(f"a unit of {HUGE:,} changes, with no end", *arguments)
+    assert counted(ironwake, arguments) == 0
+    held_back.rename(last)
+    measure("its commit, after a restart", *arguments)
+    assert counted(ironwake, arguments) == HUGE
+    assert_rows(backend, "ledger", HUGE)
+
+
+def open_unit(bank, number):
+    """Returns what commits it."""
+    if isinstance(bank, VsamBank):
+        bank.change(None, (number,), task=number + 2)
+        return lambda: bank.region.commit(number + 2)
+    unit = bank.log.unit()
+    unit.insert(ROOT_SEGMENT, account_key(number), account(number))
+    return unit.commit
+
+
+@pytest.mark.parametrize("source", ["cics", "ims"])
+def test_many_open_units(ironwake, measure, place, source):
+    backend, settings = place
+    bank = {"cics": VsamBank, "ims": ImsBank}[source](ironwake, backend)
+    arguments = [bank.path, *(f"--set={name}={value}" for name, value in settings.items())]
+    commits = [open_unit(bank, number) for number in range(MANY)]
+    bank.write()
+    measure(f"{MANY:,} open units", *arguments)
+    assert counted(ironwake, arguments) == 0
+
+    commits.append(open_unit(bank, MANY))
+    bank.write()
+    measure("one more, after a restart", *arguments)
+
+    for commit in commits[1:]:
+        commit()
+    bank.write()
+    measure("all commit but the first, after a restart", *arguments)
+    assert counted(ironwake, arguments) == MANY
+    assert len(ironwake("uow", "list", *arguments, "--json").jsonl()) == 1
+    assert_rows(backend, "accounts", MANY)
