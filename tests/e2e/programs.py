@@ -2,8 +2,11 @@
 
 import functools
 import os
+import shutil
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from harness import ROOT
 
@@ -19,5 +22,7 @@ def output_of(*command, env=None, **options):
 
 @functools.cache
 def from_conda(path):
-    """A file of the packages in scripts/lib/test.conda.txt."""
+    """A file of the packages in scripts/lib/test.conda.txt. Skips the test where they cannot be installed."""
+    if shutil.which("micromamba") is None:
+        pytest.skip("micromamba is absent")
     return Path(output_of(ROOT / "scripts/conda").strip(), path)
