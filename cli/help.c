@@ -98,7 +98,8 @@ void help_print_man_page(const struct command *const *commands, FILE *out)
 /* The words of a leading "a|b|c" or "[a|b]", between spaces. A placeholder such as FILE has none. */
 static char *choices_in(const char *usage)
 {
-    g_auto(GStrv) parts = g_regex_split_simple("^\\[?([a-z][a-z|-]*|[A-Z]{1,2}(\\|[A-Z]{1,2})+)(?=[] ]|$)", usage, 0, 0);
+    g_auto(GStrv) parts =
+        g_regex_split_simple("^\\[?([a-z][a-z|-]*|[A-Z]{1,2}(\\|[A-Z]{1,2})+)(?=[] ]|$)", usage, 0, 0);
     return g_strdelimit(g_strdup(g_strv_length(parts) > 1 ? parts[1] : ""), "|", ' ');
 }
 
