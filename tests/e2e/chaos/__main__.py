@@ -23,7 +23,7 @@ from event_topics import EventTopics
 from harness import Database, Ironwake, wait_until
 
 FAULTS_IN_A_ROUND = 10
-ROUNDS_BEFORE_RECOVERY = 3
+ROUNDS_BEFORE_RECOVERY = 5
 RECOVERY_SECONDS = 180
 
 
@@ -78,9 +78,9 @@ class Site:
         self.tasks += [self.threads.submit(auditor.watch, self.finished) for auditor in self.auditors]
 
     def _drive_traffic(self):
-        while not self.calm.wait(0.04):
+        while not self.calm.wait(0.08):
             for auditor in self.auditors:
-                auditor.books.advance(3)
+                auditor.books.advance(4)
         for auditor in self.auditors:
             auditor.books.close()
 

@@ -190,7 +190,7 @@ class Books:
         return chosen, {(household, pocket) for household, pockets in chosen.items() for pocket in pockets}
 
     def _work(self):
-        """Runs unit after unit, and yields where another may come between. A few are large, and a few stay open long."""
+        """Runs unit after unit, and yields where another may come between. A few are large, or stay open long."""
         while not self._closing:
             unit, (chosen, locks) = Unit(self.scribe.begin()), self._lock_pockets()
             self._locked |= locks

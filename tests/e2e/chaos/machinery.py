@@ -76,21 +76,23 @@ class Server:
         self._servers.close()
 
 
+def copy_sockets(child):
+    """Only sockets, since to close a copy of a SQLite file would drop our own locks on it."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    with suppress(ProcessLookupError, FileNotFoundError), open(os.pidfd_open(child.pid), "rb", 0) as process:
+        for link in Path(f"/proc/{child.pid}/fd").iterdir():
+            with suppress(OSError):
+                if os.readlink(link).startswith("socket:"):
+                    copy = libc.syscall(SYS_PIDFD_GETFD, process.fileno(), int(link.name), 0)
+                    yield from [socket.socket(fileno=copy)] if copy >= 0 else []
+
+
 def cut_connections(child, port):
     """Shuts down the connections that a child process of ours has to a port, and returns how many there were."""
-    libc, count = ctypes.CDLL(None, use_errno=True), 0
-    with suppress(ProcessLookupError, FileNotFoundError), open(os.pidfd_open(child.pid), "rb", 0) as process:
-        for descriptor in os.listdir(f"/proc/{child.pid}/fd"):
-            copy = libc.syscall(SYS_PIDFD_GETFD, process.fileno(), int(descriptor), 0)
-            if copy < 0:
-                continue
-            try:
-                connection = socket.socket(fileno=copy)
-            except OSError:
-                os.close(copy)
-                continue
-            with connection, suppress(OSError):
-                if connection.getpeername() == ("127.0.0.1", port):
-                    connection.shutdown(socket.SHUT_RDWR)
-                    count += 1
+    count = 0
+    for connection in copy_sockets(child):
+        with connection, suppress(OSError):
+            if connection.getpeername() == ("127.0.0.1", port):
+                connection.shutdown(socket.SHUT_RDWR)
+                count += 1
     return count

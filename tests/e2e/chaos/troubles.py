@@ -123,9 +123,9 @@ KINDS = [
     Kind("restart the database", 1, "database", restarting_after("stop")),
     Kind("fill the database's disk", 2, "database", fill_server_disk),
     Kind("fill our disk", 3, "disk", fill_our_disk),
-    Kind("kill the broker", 0.7, "broker", restarting_after("kill")),
-    Kind("restart the broker", 0.3, "broker", restarting_after("stop")),
-    Kind("fill the broker's disk", 0.5, "broker", fill_server_disk),
+    Kind("kill the broker", 0.5, "broker", restarting_after("kill")),
+    Kind("restart the broker", 0.2, "broker", restarting_after("stop")),
+    Kind("fill the broker's disk", 0.4, "broker", fill_server_disk),
 ]
 
 
