@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "base/avro_binary.h"
 #include "capture/log/saved.h"
 
 #define MOST_SPARE 256
@@ -27,7 +28,7 @@ static void unit_free(gpointer data)
 {
     struct unit *unit = data;
     buffer_free(&unit->notes);
-    buffer_free(&unit->roots);
+    spool_free(&unit->roots);
     g_free(unit);
 }
 
@@ -38,7 +39,7 @@ struct unit *units_touch(struct units *units, const uint8_t *key, int64_t record
         GPtrArray *spare = units->spare;
         unit = spare->len > 0 ? g_ptr_array_steal_index_fast(spare, spare->len - 1) : g_new0(struct unit, 1);
         *unit = (struct unit){.notes = unit->notes, .roots = unit->roots};
-        unit->notes.length = unit->roots.length = 0;
+        unit->notes.length = 0;
         memcpy(unit->key, key, UNIT_KEY_LENGTH);
         g_hash_table_add(units->open, unit);
     }
@@ -49,7 +50,8 @@ struct unit *units_touch(struct units *units, const uint8_t *key, int64_t record
 void units_close(struct units *units, struct unit *unit)
 {
     g_hash_table_steal(units->open, unit);
-    if (units->spare->len < MOST_SPARE && unit->notes.capacity + unit->roots.capacity <= MOST_SPARE_BYTES)
+    spool_cut(&unit->roots, 0);
+    if (units->spare->len < MOST_SPARE && unit->notes.capacity + unit->roots.tail.capacity <= MOST_SPARE_BYTES)
         g_ptr_array_add(units->spare, unit);
     else
         unit_free(unit);
@@ -121,57 +123,63 @@ void unit_id_add_position(struct unit_id *id, const struct position *position)
     put_number(id, (uint64_t)position->record);
 }
 
-static json_t *save_id(const struct unit_id *id)
+static void save_unit(const struct unit *unit, struct buffer *out)
 {
-    return id->length > 0 ? json_stringn(id->text, id->length) : NULL;
-}
-
-static json_t *save_number(int64_t number)
-{
-    return number != 0 ? json_integer(number) : NULL;
+    avro_put_bytes(out, (struct bytes){unit->key, sizeof unit->key});
+    avro_put_long(out, unit->touched);
+    avro_put_bytes(out, (struct bytes){(const uint8_t *)unit->id.text, unit->id.length});
+    avro_put_bytes(out, (struct bytes){(const uint8_t *)unit->marked.text, unit->marked.length});
+    avro_put_long(out, unit->mapped);
+    avro_put_long(out, unit->backing_out);
+    avro_put_long(out, unit->overtaken_record);
+    avro_put_long(out, unit->overtaken_time);
+    avro_put_bytes(out, buffer_bytes(&unit->notes));
+    size_t length = spool_length(&unit->roots);
+    avro_put_long(out, (int64_t)length);
+    spool_read(&unit->roots, 0, buffer_extend(out, length), length);
 }
 
 json_t *units_save(const struct units *units)
 {
     g_autoptr(GPtrArray) ordered = units_in_order(units);
-    json_t *saved = json_array();
-    for (size_t i = 0; i < ordered->len; i++) {
-        const struct unit *unit = g_ptr_array_index(ordered, i);
-        json_array_append_new(
-            saved,
-            json_pack("{so so* sI so* so* so* so* so* so* so*}", "key", saved_bytes(unit->key, sizeof unit->key), "id",
-                      save_id(&unit->id), "touched", (json_int_t)unit->touched, "notes",
-                      saved_bytes(unit->notes.data, unit->notes.length), "mapped", unit->mapped ? json_true() : NULL,
-                      "backing_out", unit->backing_out ? json_true() : NULL, "marked", save_id(&unit->marked), "roots",
-                      saved_bytes(unit->roots.data, unit->roots.length), "overtaken_record",
-                      save_number(unit->overtaken_record), "overtaken_time", save_number(unit->overtaken_time)));
-    }
-    return saved;
+    g_auto(buffer) packed = {0};
+    for (size_t i = 0; i < ordered->len; i++)
+        save_unit(g_ptr_array_index(ordered, i), &packed);
+    return packed.length > 0 ? saved_bytes(packed.data, packed.length) : json_string("");
 }
 
-static void restore_id(struct unit_id *id, const char *text)
+static void restore_id(struct unit_id *id, struct bytes text)
 {
-    for (; *text != '\0'; text++)
-        put(id, *text);
+    for (size_t i = 0; i < text.length; i++)
+        put(id, (char)text.data[i]);
+}
+
+static void restore_unit(struct units *units, struct avro_cursor *in)
+{
+    struct bytes key = avro_take_bytes(in);
+    in->failed |= key.length != UNIT_KEY_LENGTH;
+    if (in->failed)
+        return;
+    struct unit *unit = units_touch(units, key.data, avro_take_long(in));
+    restore_id(&unit->id, avro_take_bytes(in));
+    restore_id(&unit->marked, avro_take_bytes(in));
+    unit->mapped = avro_take_long(in) != 0;
+    unit->backing_out = avro_take_long(in) != 0;
+    unit->overtaken_record = avro_take_long(in);
+    unit->overtaken_time = avro_take_long(in);
+    struct bytes notes = avro_take_bytes(in);
+    buffer_append(&unit->notes, notes.data, notes.length);
+    struct bytes roots = avro_take_bytes(in);
+    spool_append(&unit->roots, roots.data, roots.length);
 }
 
 void units_init(struct units *units, const json_t *saved)
 {
     *units = (struct units){keyed_table_new(unit_free), g_ptr_array_new_with_free_func(unit_free)};
-    for (size_t i = 0; i < json_array_size(saved); i++) {
-        const json_t *item = json_array_get(saved, i);
-        uint8_t key[UNIT_KEY_LENGTH] = {0};
-        saved_bytes_copy(item, "key", key, sizeof key);
-        struct unit *unit = units_touch(units, key, json_member_integer(item, "touched"));
-        restore_id(&unit->id, json_member_text(item, "id"));
-        restore_id(&unit->marked, json_member_text(item, "marked"));
-        saved_bytes_append(item, "notes", &unit->notes);
-        saved_bytes_append(item, "roots", &unit->roots);
-        unit->mapped = saved_flag_at(item, "mapped");
-        unit->backing_out = saved_flag_at(item, "backing_out");
-        unit->overtaken_record = json_member_integer(item, "overtaken_record");
-        unit->overtaken_time = json_member_integer(item, "overtaken_time");
-    }
+    gsize length = 0;
+    g_autofree guchar *packed = g_base64_decode(json_is_string(saved) ? json_string_value(saved) : "", &length);
+    for (struct avro_cursor in = avro_cursor_over((struct bytes){packed, length}); in.at < in.end && !in.failed;)
+        restore_unit(units, &in);
 }
 
 void units_clear(struct units *units)

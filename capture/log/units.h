@@ -1,6 +1,7 @@
 /* The open units of work of one log. Their memory is reused, so that a steady flow allocates nothing. */
 #pragma once
 #include "base/json.h"
+#include "capture/log/spool.h"
 #include "queue/message.h"
 
 #define UNIT_KEY_LENGTH 16
@@ -22,7 +23,7 @@ struct unit {
     struct unit_id marked; /* the unit of the ESDS records that its backout marked */
 
     /* IMS; see root_order.h: */
-    struct buffer roots;
+    struct spool roots;
     int64_t overtaken_record, overtaken_time;
 };
 
@@ -34,6 +35,7 @@ struct units {
 /* `saved` may be NULL. */
 void units_init(struct units *units, const json_t *saved);
 void units_clear(struct units *units);
+/* One string, since as JSON objects very many units would take ten times their own memory. */
 json_t *units_save(const struct units *units);
 
 static inline struct unit *units_find(const struct units *units, const uint8_t *key)

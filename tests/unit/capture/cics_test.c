@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "capture/log/describe.h"
+#include "capture/log/units.h"
 #include "capture/log_rig.h"
 
 /* A region's start takes records 1 to 7. */
@@ -153,7 +154,7 @@ Test(cics, redacts_both_images_and_the_saved_state)
     test_log_write(log, "a.log");
     rig_expect("");
     const char *notes = NULL;
-    cr_assert_eq(json_unpack(rig.saved, "{s[{s{s[{ss}]}}]}", "logs", "reader", "units", "notes", &notes), 0);
+    cr_assert_eq(json_unpack(rig.saved, "{s[{s{ss}}]}", "logs", "reader", "units", &notes), 0);
     gsize length = 0;
     g_autofree guchar *held = g_base64_decode(notes, &length);
     cr_assert_not_null(memmem(held, length, "K1aa  ", 6));
@@ -306,7 +307,10 @@ Test(cics, keeps_the_state_small_when_tasks_never_commit)
     rig_expect("insert K1 >K1aa\n");
     json_t *units = NULL;
     cr_assert_eq(json_unpack(rig.saved, "{s[{s{so}}]}", "logs", "reader", "units", &units), 0);
-    cr_assert_lt(json_array_size(units), 10000);
+    struct units kept;
+    units_init(&kept, units);
+    cr_assert(g_hash_table_size(kept.open) > 0 && g_hash_table_size(kept.open) < 10000);
+    units_clear(&kept);
     cics(&a, 1, CICS_COMMIT, "", NULL);
     test_log_write(log, "b.log");
     rig_expect("commit A-1-0.8\n");
