@@ -51,10 +51,14 @@ def measure(request, ironwake):
 
     def both(label, *arguments):
         found = [f"{stage} {peak_of(stage, *arguments, '--once'):4.0f} MiB" for stage in ("capture", "apply")]
-        print(f"\n{request.node.callspec.id:<16}{label:<44}", *found, end="", flush=True)
+        print(f"\n{request.node.callspec.id:<20}{label:<44}", *found, end="", flush=True)
 
     yield both
-    assert 0 < min(peaks) and max(peaks) < LIMIT_MIB
+    assert min(peaks) > 0 and max(peaks) < LIMIT_MIB
+
+
+def overrides(settings):
+    return [f"--set={name}={value}" for name, value in settings.items()]
 
 
 def counted(ironwake, arguments):
@@ -65,28 +69,42 @@ def counted(ironwake, arguments):
 def assert_rows(backend, table, count):
     if isinstance(backend.target, EventTopics):
         # Reading ten million events would take longer than writing them. Each transaction adds a marker.
-        assert count <= backend.target.end(backend.target.topic(table)) <= count * 1.01 + 10
+        topic = backend.target.topic(table)
+        ends = [backend.target.end(topic, partition) for partition in range(backend.target.partitions(topic))]
+        assert count <= sum(ends) <= count * 1.001 + 10
     else:
         assert backend.target.count(table) == count
 
 
-@pytest.mark.parametrize("source", ["cics", "ims"])
-def test_a_huge_unit(ironwake, measure, place, source, tmp_path):
+def simulate_ledger(ironwake, place, source, *options, partitions=1):
+    """Inserts only, since new keys cost most. Returns the arguments that name the pipeline."""
     backend, settings = place
-    (tmp_path / "ledger.cpy").write_text(LEDGER)
-    shape = f"--changes={HUGE} --unit-size={HUGE} --mix=0/100/0 --concurrency=1 --rollbacks=0 --savepoints=0"
-    options = [f"--type={source}", f"--rotate={HUGE * 5}", *shape.split()]
-    ironwake("simulate", "--copybook=ledger.cpy", *options, "huge", timeout=3600)
-    arguments = ["huge/pipeline.yaml", *backend.overrides, *(f"--set={n}={v}" for n, v in settings.items())]
+    (ironwake.cwd / "ledger.cpy").write_text(LEDGER)
+    shape = f"--type={source} --mix=0/100/0 --concurrency=1 --rollbacks=0 --savepoints=0 --unit-size={HUGE}"
+    ironwake("simulate", "--copybook=ledger.cpy", *shape.split(), *options, "huge", timeout=3600)
+    return ["huge/pipeline.yaml", *backend.overrides, *overrides({**settings, "partitions": partitions})]
+
+
+@pytest.mark.parametrize(("source", "partitions"), [("cics", 1), ("ims", 2)])
+def test_a_huge_unit(ironwake, measure, place, source, partitions, tmp_path):
+    size = [f"--changes={HUGE}", f"--rotate={HUGE * 5}"]
+    arguments = simulate_ledger(ironwake, place, source, *size, partitions=partitions)
     last = max((tmp_path / "huge").rglob("*.log"))
     held_back = last.rename(tmp_path / "last")
-
     measure(f"a unit of {HUGE:,} changes, with no end", *arguments)
     assert counted(ironwake, arguments) == 0
+
     held_back.rename(last)
     measure("its commit, after a restart", *arguments)
     assert counted(ironwake, arguments) == HUGE
-    assert_rows(backend, "ledger", HUGE)
+    assert_rows(place[0], "ledger", HUGE)
+
+
+def test_a_huge_batch_job(ironwake, measure, place):
+    arguments = simulate_ledger(ironwake, place, "ims", "--changes=1", "--jobs=1", f"--job-size={HUGE}")
+    measure(f"a batch job of {HUGE:,} changes", *arguments)
+    assert counted(ironwake, arguments) == HUGE + 1
+    assert_rows(place[0], "ledger", HUGE + 1)
 
 
 def open_unit(bank, number):
@@ -103,7 +121,7 @@ def open_unit(bank, number):
 def test_many_open_units(ironwake, measure, place, source):
     backend, settings = place
     bank = {"cics": VsamBank, "ims": ImsBank}[source](ironwake, backend)
-    arguments = [bank.path, *(f"--set={name}={value}" for name, value in settings.items())]
+    arguments = [bank.path, *overrides(settings)]
     commits = [open_unit(bank, number) for number in range(MANY)]
     bank.write()
     measure(f"{MANY:,} open units", *arguments)

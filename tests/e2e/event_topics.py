@@ -31,9 +31,9 @@ class EventTopics(Database):
     def partitions(self, topic):
         return len(self.admin.list_topics(topic, PATIENCE_SECONDS).topics[topic].partitions)
 
-    def end(self, topic):
-        """Of partition 0, with what is not committed."""
-        partition = TopicPartition(topic, 0)
+    def end(self, topic, number=0):
+        """Of one partition, with what is not committed."""
+        partition = TopicPartition(topic, number)
         return self.admin.list_offsets({partition: OffsetSpec.latest()})[partition].result().offset
 
     def has_topic(self, topic):
