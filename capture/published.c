@@ -55,7 +55,8 @@ void published_widen(struct published *state, int partition_count)
     state->partition_count = partition_count;
     state->partitions = g_renew(struct published_partition, state->partitions, partition_count);
     for (int i = before; i < partition_count; i++)
-        state->partitions[i] = (struct published_partition){.marks = g_array_copy(state->partitions[i % before].marks), .order_time = state->partitions[i % before].order_time};
+        state->partitions[i] = (struct published_partition){.marks = g_array_copy(state->partitions[i % before].marks),
+                                                            .order_time = state->partitions[i % before].order_time};
     g_autoptr(GHashTable) narrow = state->units;
     state->units = g_hash_table_new_full(bytes_table_hash, bytes_table_equal, NULL, g_free);
     GHashTableIter each;

@@ -272,8 +272,7 @@ bool publisher_put_gap(publisher *out, const char *what, json_t *sources, struct
 bool publisher_put_raise(publisher *out, struct raise raise, struct error *err)
 {
     g_autofree char *text = raise_to_text(raise);
-    struct message message = {.kind = MESSAGE_RAISE,
-                              .note.text = bytes_of_text(text)};
+    struct message message = {.kind = MESSAGE_RAISE, .note.text = bytes_of_text(text)};
     for (int i = 0; i < out->state->partition_count; i++) {
         message.note.order_time = order_time_in(out, i);
         if (out->state->partitions[i].raised_to != raise.to && !publish(out, i, &message, err))

@@ -117,7 +117,7 @@ static void close_the_past(const struct split *split)
 {
     int64_t reached = 0;
     for (const struct part *part = split->parts; part < split->parts + split->raise.from; part++)
-        reached = MAX(reached, part->point.last_marker_time);
+        reached = MAX(reached, MAX(part->point.last_marker_time, part->point.last_commit_time));
     for (struct part *part = split->parts; reached > 0 && part < split->parts + split->raise.to; part++) {
         part->point.raised_at = reached + 1;
         for (struct tally *tally = part->point.tallies; tally < part->point.tallies + part->point.mapping_count;
