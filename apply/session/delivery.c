@@ -309,12 +309,12 @@ bool deliver_change(void *context, const struct ended_change *change, struct err
     const struct route *route = work->last_route;
     if (route == NULL || !bytes_equal(route->source, change->message.change.source))
         route = work->last_route = g_hash_table_lookup(work->routes, &change->message.change.source);
+    work->place.ordinal = change->message.change.ordinal;
     if (route == NULL || (route->own->len == 0 && !removes)) {
-        work->point.unmapped +=
-            change->fate == FATE_COMMITTED && work->wanted == NULL && work->unspilling == NO_MAPPING;
+        work->point.unmapped += change->fate == FATE_COMMITTED && work->wanted == NULL &&
+                                work->unspilling == NO_MAPPING && !cut_has_passed(work, &work->point.tallies[0]);
         return true;
     }
-    work->place.ordinal = change->message.change.ordinal;
     if (!cut_if_due(work, change, err) || !make_room(work, err))
         return false;
     work->delivered++;

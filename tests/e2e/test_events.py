@@ -309,6 +309,29 @@ def test_an_event_too_large_for_its_topic_stops_or_is_diverted(bank, topics):
     assert topics.ops() == "c1 c2 c4 c5 c6 c3"
 
 
+def test_an_event_that_the_broker_refuses_under_a_running_engine_is_not_dropped(bank, topics):
+    fields = {"ACCT-ID": "9(6)", "OWNER": "X(3000)"}
+    (bank.folder / "account.cpy").write_text(layouts.copybook(fields))
+    layouts.insert(bank, layouts.record(fields, 1))
+    engine = bank.start("run")
+    await_ops(engine, topics, "c1")
+    topics.configure(topics.topic("accounts"), "max.message.bytes", 1200)
+    incompressible = random.Random(1).randbytes(1500).hex()
+    layouts.insert(bank, layouts.record(fields, 2, owner=incompressible), layouts.record(fields, 3))
+    bank.write()
+    assert "too large for topic" in engine.wait(3).stderr
+    assert topics.ops() == "c1"
+
+
+def test_a_restart_from_a_time_publishes_again_at_later_positions(bank, topics):
+    bank.insert((1, 0))
+    since = bank.log.clock.iso()
+    bank.commit((None, (2, 0)), ((2, 0), (2, 1)))
+    bank.run()
+    bank("apply", "--from", since, "--once")
+    assert topics.ops() == "c1 c2 u2 c2 u2"
+
+
 def test_a_spill_with_no_engine_running(bank, topics):
     bank.insert((1, 1))
     bank("capture", "--once")

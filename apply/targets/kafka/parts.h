@@ -62,11 +62,11 @@ struct share {
     transactor *writer; /* NULL until it is first written to */
     int64_t largest_batch;
     struct bookmark mark;
-    bool is_new;     /* its shelves have no first record yet */
-    bool is_touched; /* by the open transaction */
-    bool is_spared;  /* the open transaction leaves it as it was */
-    bool has_keys;   /* in the mirror */
-    bool has_committed;
+    bool is_new;          /* its shelves have no first record yet */
+    bool is_touched;      /* by the open transaction */
+    bool is_spared;       /* the open transaction leaves it as it was */
+    bool has_keys;        /* in the mirror */
+    int64_t committed_at; /* on the monotonic clock; 0 for never */
 };
 
 typedef struct mirror mirror;

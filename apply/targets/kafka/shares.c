@@ -143,7 +143,7 @@ bool shares_commit(struct kafka_target *kafka, struct error *err)
     for (struct share *share = end; share-- > first; share->is_touched = false) {
         if (takes_part(share) && !transactor_commit(share->writer, err))
             return false;
-        share->has_committed |= takes_part(share);
+        share->committed_at = takes_part(share) ? g_get_monotonic_time() : share->committed_at;
     }
     sqlite3 *db = mirror_database(kafka->held);
     return sqlite3_get_autocommit(db) || mirror_tables(kafka->held)->ops->commit(mirror_tables(kafka->held), err);
@@ -152,7 +152,7 @@ bool shares_commit(struct kafka_target *kafka, struct error *err)
 void share_clear(struct share *share)
 {
     /* So that whatever runs next sees what we did. */
-    if (share->has_committed && !share->is_touched)
+    if (share->committed_at != 0 && g_get_monotonic_time() - share->committed_at < 3 * SECOND && !share->is_touched)
         transactor_await_readable(share->writer, SHELF_STATE, share->partition, &(struct error){0});
     transactor_close(share->writer);
     g_free(share->mark.mappings);
