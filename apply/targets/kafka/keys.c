@@ -314,7 +314,8 @@ bool keys_sweep(live_keys *keys, const struct live_key *under, key_visitor visit
 {
     bool gone = under->logical.data == NULL, any = false;
     keys->bound.length = 0;
-    buffer_append(&keys->bound, under->logical.data, under->logical.length);
+    if (!gone)
+        buffer_append(&keys->bound, under->logical.data, under->logical.length);
     memset(buffer_extend(&keys->bound, HIGHEST_LENGTH), 0xFF, HIGHEST_LENGTH);
     sqlite3_stmt *select = bind_range(keys, gone ? LIST_GONE : LIST_UNDER, under);
     int status;
