@@ -130,6 +130,9 @@ def test_every_command_that_connects_logs_in(ironwake, servers, name, port, sett
     dumped = assert_discreet(ironwake("dump", bank.topic("copy"), *(f"--kafka={line}" for line in config)))
     assert dumped.stdout.count("kind=change") == 2
 
+    bank.settings["partitions"] = 2
+    assert_discreet(bank("repartition"))
+
     bank.settings.update(name=f"{bank.backend.name}.feed", target=queue, events={"format": "plain-json"})
     assert_discreet(bank.run())
     assert bank.counts() == {"inserted": 1}
