@@ -18,7 +18,6 @@ struct invocation {
     enum spill_verb verb;
     size_t table;
     int64_t time;
-    bool tells_times;
     bool done;
     struct error err;
 };
@@ -115,13 +114,13 @@ static bool load(const struct invocation *call, struct error *err)
                                      .mappings = indexes + copy->first,
                                      .mapping_count = copy->end - copy->first,
                                      .id = id,
-                                     .as_of = call->tells_times ? copy->as_of : 0,
-                                     .until = call->tells_times ? copy->until : 0,
+                                     .as_of = copy->tells_times ? copy->as_of : 0,
+                                     .until = copy->tells_times ? copy->until : 0,
                                      .layouts_at = copy->as_of};
     struct refill_counts counts[MOST_MAPPINGS] = {0};
     bool done_before;
     trace("of \"%s\", from a copy of %f to %f%s", site.tables[copy->first].name, seconds_in(copy->as_of),
-          seconds_in(copy->until), call->tells_times ? "" : ", without its times");
+          seconds_in(copy->until), copy->tells_times ? "" : ", without its times");
     g_autoptr(refill) cutover = refill_check(&request, err) ? refill_begin(&request, &done_before, err) : NULL;
     return cutover != NULL && add_copy(cutover, copy, err) && refill_commit(cutover, counts, err);
 }
@@ -131,10 +130,9 @@ bool command_load(size_t table, int64_t as_of, int64_t until, bool tells_times)
     /* No copy is taken while the records are reformatted. */
     if (as_of < site.layout_from)
         until = MIN(until, site.layout_from - 1);
-    struct intent intent = {site.is_ims ? 0 : table, site.is_ims ? site.table_count : table + 1, as_of, until};
-    bool done = run_command(
-        "load",
-        &(struct invocation){.run = load, .changes_tables = true, .intent = intent, .tells_times = tells_times});
+    struct intent intent = {site.is_ims ? 0 : table, site.is_ims ? site.table_count : table + 1, as_of, until,
+                            tells_times};
+    bool done = run_command("load", &(struct invocation){.run = load, .changes_tables = true, .intent = intent});
     if (done)
         note(LOAD);
     return done;

@@ -158,7 +158,7 @@ static void check_share(struct partition *partition, struct share *share, const 
     share->has_skipped |= intent != NULL && intent->end > 0 && partition->point.cursor.next_offset > share->read_to;
     if (loaded) {
         share->as_of = intent->as_of;
-        share->until = intent->until;
+        share->until = intent->tells_times ? intent->until : now();
         share->diverted_by_loads += tally->counts[COUNT_DIVERTED] - former->counts[COUNT_DIVERTED];
     }
     advance(share, &partition->point, former->spill.state, exceptions);

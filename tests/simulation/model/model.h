@@ -8,6 +8,7 @@
 struct intent {
     size_t first, end; /* the tables that it loads, if any */
     int64_t as_of, until;
+    bool tells_times; /* if not, the copy is taken to end with the load */
 };
 
 void model_begin(void);
