@@ -16,7 +16,7 @@ from bank import ImsBank, VsamBank
 from chaos.auditors import EventAuditor, TableAuditor, check_counts
 from chaos.books import Books
 from chaos.machinery import Disk, Server
-from chaos.stages import Stage
+from chaos.stages import NEEDLESS, Stage
 from chaos.troubles import KINDS, draw_round
 from conftest import Backend
 from event_topics import EventTopics
@@ -186,6 +186,8 @@ def main():
         site.finish()
         report(site, struck, slowest)
     print("nothing was lost, doubled or seen in part")
+    if any(stage.exits[NEEDLESS] for stage in site.stages):
+        sys.exit(f"but a process {NEEDLESS}; see above")
 
 
 if __name__ == "__main__":

@@ -3,9 +3,12 @@
 import http.client
 import re
 import signal
+import sys
 import threading
 from collections import Counter
 from contextlib import closing, suppress
+
+NEEDLESS = "gave up with no good reason"
 
 
 class Copy:
@@ -71,7 +74,10 @@ class Stage:
                     copy.was_ready = copy.was_ready or copy.probe("/readyz")
                     continue
                 self.copies.remove(copy)
-                copy.process.wait(None if copy.excuse() else ())
-                self.exits[copy.excuse()] += 1
+                # A needless exit 1 loses nothing, so the run goes on, and fails at its end.
+                copy.process.wait(None if copy.excuse() else 1)
+                self.exits[copy.excuse() or NEEDLESS] += 1
+                if not copy.excuse():
+                    print(f"{self} gave up:\n{copy.process.stderr[-3000:]}", file=sys.stderr)
             if len(self.copies) < self.wanted:
                 self.start()
