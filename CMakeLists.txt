@@ -71,6 +71,10 @@ add_folder(cli capture apply jobs simulate PkgConfig::MICROHTTPD PkgConfig::YAML
 # Linking every object makes a name that two folders define an error; otherwise one would silently stand for both.
 add_executable(ironwake cli/main.c ${all_objects})
 target_link_libraries(ironwake PRIVATE cli)
+if(IRONWAKE_SANITIZE STREQUAL "thread")
+  target_sources(ironwake PRIVATE tests/threads/visible_locks.c)
+  set_target_properties(ironwake PROPERTIES ENABLE_EXPORTS ON)
+endif()
 
 # Debian's copyq is another program.
 file(CREATE_LINK ironwake ${PROJECT_BINARY_DIR}/ironwake-copyq SYMBOLIC)
