@@ -188,8 +188,9 @@ static void serve(struct replica *replica)
 static bool set_out(struct replica *replica, struct error *err)
 {
     const struct apply_settings *settings = replica->settings;
-    replica->queue =
-        queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
+    replica->queue = queue_open(
+        settings->queue,
+        (struct queue_use){.writes = true, .was_reached = settings->knows_queue, .patience = settings->patience}, err);
     if (replica->queue == NULL || !engine_ensure_topics(replica->queue, settings, err))
         return false;
     queue_hurry(replica->queue);

@@ -321,9 +321,10 @@ enum engine_step engine_run(const struct apply_settings *settings, int partition
     enum engine_step last = STEP_FAILED;
     progress->alive_at = g_get_monotonic_time();
     progress->phase = ENGINE_STARTING;
-    g_autoptr(queue) handle =
-        queue_open(settings->queue,
-                   (struct queue_use){.writes = true, .skips_headers = true, .patience = settings->patience}, err);
+    g_autoptr(queue) handle = queue_open(
+        settings->queue,
+        (struct queue_use){.writes = true, .was_reached = true, .skips_headers = true, .patience = settings->patience},
+        err);
     if (handle != NULL && engine_ensure_topics(handle, settings, err)) {
         struct engine *engine = engine_new(settings, partition, handle, progress);
         last = step_until_over(engine, err);

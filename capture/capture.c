@@ -66,7 +66,8 @@ static bool flush_with_heartbeat(struct capture *capture, struct error *err)
 {
     note_backlog(capture);
     pulse_note_units(&capture->pulse, publisher_state(capture->out));
-    return put_heartbeat(capture, err) && publisher_flush(capture->out, err) && publisher_check_partitions(capture->out, err);
+    return put_heartbeat(capture, err) && publisher_flush(capture->out, err) &&
+           publisher_check_partitions(capture->out, err);
 }
 
 /* At a moment when the source cannot be saved, its last state stands: a restart then reads more again. */
@@ -292,8 +293,9 @@ static void summarise(const struct capture *capture)
 
 bool capture_run(const struct capture_settings *settings, struct error *err)
 {
-    g_autoptr(queue) handle =
-        queue_open(settings->queue, (struct queue_use){.writes = true, .patience = settings->patience}, err);
+    g_autoptr(queue) handle = queue_open(
+        settings->queue,
+        (struct queue_use){.writes = true, .was_reached = settings->knows_queue, .patience = settings->patience}, err);
     g_autoptr(publisher) out = handle != NULL ? publisher_open(handle, settings->topic, settings->partitions,
                                                                ORIGIN_CAPTURE, settings->retention, err)
                                               : NULL;

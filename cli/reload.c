@@ -8,7 +8,7 @@
 #include "base/shutdown.h"
 #include "cli/stages.h"
 
-static atomic_bool requested;
+static atomic_bool requested, restarted;
 
 static void on_signal(int number)
 {
@@ -85,6 +85,7 @@ bool reload_next(struct reload *cycle)
 {
     if (!atomic_exchange(&requested, false) || is_ending())
         return false;
+    restarted = true;
     const struct pipeline *old = cycle->current;
     struct error err;
     g_autoptr(pipeline) new = pipeline_load(old->path, old->overrides, &err);
@@ -101,6 +102,11 @@ bool reload_next(struct reload *cycle)
             check_target(old, &err);
     }
     return !is_ending();
+}
+
+bool reload_has_restarted(void)
+{
+    return restarted;
 }
 
 void reload_clear(struct reload *cycle)

@@ -16,5 +16,7 @@ const atomic_bool *reload_flag(void);
 /* Once the stages have returned: true if they are to run again, with `current`. That is the old pipeline if the new
  * file is wrong. */
 bool reload_next(struct reload *cycle);
+/* Stages that start again are no new process: they wait for a server that they cannot reach. */
+bool reload_has_restarted(void);
 void reload_clear(struct reload *cycle);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(reload, reload_clear)

@@ -32,11 +32,15 @@ queue *queue_open(const struct queue_settings *settings, struct queue_use use, s
 {
     static __typeof__(&queue_open) const openers[] = {
         [QUEUE_LOCAL] = local_queue_open, [QUEUE_KAFKA] = kafka_queue_open, [QUEUE_CONDENSED] = condensed_queue_open};
-    queue *handle = openers[settings->kind](settings, use, err);
-    if (handle != NULL) {
-        handle->patience = use.patience;
-        handle->skips_headers = use.skips_headers;
+    struct outage outage = {.patience = use.was_reached ? use.patience : 0};
+    queue *handle;
+    while ((handle = openers[settings->kind](settings, use, err)) == NULL) {
+        if (!outage_wait(&outage, err))
+            return NULL;
     }
+    outage_end(&outage);
+    handle->patience = use.patience;
+    handle->skips_headers = use.skips_headers;
     return handle;
 }
 
