@@ -97,14 +97,14 @@ def test_a_huge_unit(ironwake, measure, place, source, partitions, tmp_path):
     held_back.rename(last)
     measure("its commit, after a restart", *arguments)
     assert counted(ironwake, arguments) == HUGE
-    assert_rows(place[0], "ledger", HUGE)
+    assert_rows(place[0], "records", HUGE)
 
 
 def test_a_huge_batch_job(ironwake, measure, place):
     arguments = simulate_ledger(ironwake, place, "ims", "--changes=1", "--jobs=1", f"--job-size={HUGE}")
     measure(f"a batch job of {HUGE:,} changes", *arguments)
     assert counted(ironwake, arguments) == HUGE + 1
-    assert_rows(place[0], "ledger", HUGE + 1)
+    assert_rows(place[0], "records", HUGE + 1)
 
 
 def open_unit(bank, number):
