@@ -62,20 +62,22 @@ static bool take_stream_id(void *context, const struct queue_record *record, str
     struct message message;
     if (found->identified || !message_decode(record->value, &message, err))
         return found->identified;
-    if (message.kind == MESSAGE_EXCEPTION || (message.kind == MESSAGE_CLAIM && record->offset > 0))
+    if (message.kind == MESSAGE_EXCEPTION || (message.kind == MESSAGE_CLAIM && found->joins_midway))
         return true;
     memcpy(found->stream, message.stream, STREAM_ID_LENGTH);
     found->identified = true;
     return true;
 }
 
-/* Each claim proposes an id for the stream, and that of the topic's very first message holds. */
+/* Each claim proposes an id for the stream, and that of the topic's very first claim holds. A load's recycled
+ * exceptions may lie before it. */
 static bool learn_stream_id(publisher *out, struct error *err)
 {
     struct offsets held;
     struct stream_cursor found = {0};
     if (!queue_offsets(out->queue, out->topic, 0, &held, err))
         return false;
+    found.joins_midway = held.first > 0;
     for (int64_t count = 1; !found.identified && held.first < held.end; held.first += count, count *= 16) {
         struct offsets range = {held.first, MIN(held.first + count, held.end)};
         if (!queue_scan(out->queue, out->topic, 0, range, take_stream_id, &found, err))

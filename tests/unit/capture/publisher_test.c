@@ -141,6 +141,22 @@ Test(publisher, a_unit_cannot_be_closed_until_each_partition_has_its_doubt)
     assert_ok(closed != NULL, err);
 }
 
+Test(publisher, the_first_claim_names_the_stream_even_behind_a_recycled_exception)
+{
+    const struct message earlier[] = {{.kind = MESSAGE_EXCEPTION, .stream = {1}},
+                                      {.kind = MESSAGE_CLAIM, .stream = {2}}};
+    assert_ok(queue_ensure_topic(handle, "topic", PARTITIONS, RETAIN_A_WEEK, &err), err);
+    g_autoptr(queue_writer) writer = queue_writer_open(handle, "topic", PARTITIONS, &err);
+    for (size_t i = 0; i < G_N_ELEMENTS(earlier); i++) {
+        g_auto(buffer) encoded = {0};
+        message_encode(&earlier[i], &encoded);
+        assert_ok(queue_write(writer, 0, &(struct queue_record){.value = buffer_bytes(&encoded)}, &err), err);
+    }
+    assert_ok(queue_flush(writer, &err), err);
+    g_autoptr(publisher) out = start("topic");
+    cr_assert_arr_eq(publisher_state(out)->partitions[0].cursor.stream, earlier[1].stream, STREAM_ID_LENGTH);
+}
+
 Test(publisher, a_restart_point_may_be_larger_than_a_message)
 {
     g_autoptr(publisher) first = start("topic");
