@@ -5,10 +5,11 @@
 
 /* The partitions share these. Each has two batches at a time. */
 #define BATCH_BYTES ((size_t)48 * 1024 * 1024)
-#define OPEN_UNIT_BYTES ((size_t)24 * 1024 * 1024)
+#define OPEN_UNIT_BYTES ((size_t)12 * 1024 * 1024)
 #define OUTGOING_BYTES ((size_t)8 * 1024 * 1024)
 #define CHECK_INTERVAL (500 * MILLISECOND)
 #define BATCH_CHANGES 250000
+#define HUGE_UNIT_CHANGES 50000
 /* How long messages that change no row may wait for their checkpoint while more keep coming. */
 #define CHECKPOINT_INTERVAL (2 * SECOND)
 
@@ -17,9 +18,12 @@ static size_t share_of(const session *work, size_t bytes)
     return MAX(bytes / (size_t)work->settings->partitions, (size_t)4 * 1024 * 1024);
 }
 
-/* Two partitions have a whole batch each: with half, fewer changes to a key would fold into one row. */
+/* Two partitions have a whole batch each: with half, fewer changes to a key would fold into one row. A huge
+ * unit has the memory of open units in use beside its batches, and is written in parts anyway, so those are smaller. */
 static size_t batch_bytes(const session *work)
 {
+    if (work->place.ordinal > HUGE_UNIT_CHANGES)
+        return share_of(work, BATCH_BYTES / 3);
     return MIN(BATCH_BYTES, share_of(work, 2 * BATCH_BYTES));
 }
 
