@@ -14,6 +14,8 @@ from watching import Listening
 
 MINUTES = float(os.environ.get("TRIAL_MINUTES", 30))
 CHANGES_A_SECOND = 30
+# Enough keys to touch every page of the event target's 16 MiB table of recent keys, which would else seem to grow.
+ROWS = 15_000
 SCRAPES_BETWEEN_RELOADS = 10
 PARTS = 6
 # Allocators and buffers settle during the first part, so growth is counted from the second.
@@ -28,7 +30,7 @@ class Pipeline:
         shutil.copytree(ROOT / "examples/bank", self.folder)
         overrides = [f"--set={name}={value}" for name, value in {"target": target.url, **settings}.items()]
         self.arguments = [self.folder / example, *overrides]
-        shape = f"--rows=2000 --rate={CHANGES_A_SECOND} --mix=80/10/10 --rotate=500000".split()
+        shape = f"--rows={ROWS} --rate={CHANGES_A_SECOND} --mix=80/10/10 --rotate=500000".split()
         self.traffic = self.start("simulate", *shape, "--expected", self.folder / "expected")
 
     def start(self, command, *options):
