@@ -112,6 +112,7 @@ class Books:
         self.counts = Counter()
         self._locked, self._unwritten, self._file_number = set(), b"", 0
         self._open_households()
+        bank.write()
         self._workers = [self._work() for _ in range(OPEN_UNITS)]
         self._closing = False
 
