@@ -206,7 +206,7 @@ struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const
     g_autoptr(node) root = read_tree(path, text, overrides, err);
     if (root == NULL)
         return NULL;
-    g_autoptr(pipeline) loaded = g_new0(struct pipeline, 1);
+    g_autoptr(pipeline) loaded = g_atomic_rc_box_new0(struct pipeline);
     loaded->path = g_strdup(path);
     loaded->overrides = g_strdupv((char **)overrides);
     loaded->source.folder = g_path_get_dirname(path);
@@ -236,10 +236,9 @@ bool pipeline_redacts(const struct pipeline *loaded)
     return false;
 }
 
-void pipeline_free(struct pipeline *loaded)
+static void pipeline_clear(gpointer data)
 {
-    if (loaded == NULL)
-        return;
+    struct pipeline *loaded = data;
     for (size_t i = 0; i < loaded->mapping_count; i++)
         mapping_free(loaded->mappings[i]);
     g_free(loaded->mappings);
@@ -259,5 +258,15 @@ void pipeline_free(struct pipeline *loaded)
     g_free(loaded->name);
     g_strfreev(loaded->overrides);
     g_free(loaded->path);
-    g_free(loaded);
+}
+
+struct pipeline *pipeline_hold(const struct pipeline *loaded)
+{
+    return g_atomic_rc_box_acquire((struct pipeline *)loaded);
+}
+
+void pipeline_free(struct pipeline *loaded)
+{
+    if (loaded != NULL)
+        g_atomic_rc_box_release_full(loaded, pipeline_clear);
 }

@@ -28,6 +28,8 @@ struct pipeline *pipeline_load(const char *path, char *const *overrides, struct 
 struct pipeline *pipeline_parse(const char *path, struct bytes text, char *const *overrides, struct error *err);
 /* As mapping_find. */
 const struct mapping *pipeline_find_mapping(const struct pipeline *loaded, const char *name, struct error *err);
+/* For another thread, which may outlast the owner. It lasts until each holder has called pipeline_free. */
+struct pipeline *pipeline_hold(const struct pipeline *loaded);
 void pipeline_free(struct pipeline *loaded); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(pipeline, pipeline_free)
 

@@ -94,6 +94,7 @@ bool reload_next(struct reload *cycle)
         new->source.accept_gap = old->source.accept_gap;
         pipeline_free(cycle->latest);
         cycle->current = cycle->latest = g_steal_pointer(&new);
+        listener_follow(cycle->ear, cycle->current);
         log_info("reloaded \"%s\"", cycle->current->path);
     } else if (!is_ending()) {
         log_error(&err);

@@ -1,11 +1,12 @@
 /* SIGHUP: the running stages stop as at a shutdown, and start again with the pipeline file as it is then.
  * They stop first, so the new file is checked against a target that the old settings no longer change. */
 #pragma once
-#include "cli/pipeline.h"
+#include "cli/watch/listener.h"
 
 typedef struct reload {
     const struct pipeline *current; /* starts as the first, which it borrows */
     bool applies;                   /* so the new file must suit the target */
+    listener *ear;                  /* follows it; may be NULL */
     struct pipeline *latest;        /* private */
 } reload;
 

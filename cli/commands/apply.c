@@ -4,9 +4,10 @@
 #include "cli/stages.h"
 #include "cli/watch/listener.h"
 
-static bool apply_and_reload(const struct pipeline *loaded, const struct apply_settings *first, struct error *err)
+static bool apply_and_reload(const struct pipeline *loaded, const struct apply_settings *first, listener *ear,
+                             struct error *err)
 {
-    g_auto(reload) cycle = {.current = loaded, .applies = true};
+    g_auto(reload) cycle = {.current = loaded, .applies = true, .ear = ear};
     bool done;
     do {
         struct apply_settings settings = stage_apply(cycle.current, first->finish);
@@ -48,7 +49,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
         return listener_end(ear, restart_from_files(&settings, condensed, err), err);
     /* 0 stands for no time. */
     bool done = (from == NULL || restart_from_time(&settings, MAX(time, 1), once, err)) &&
-                apply_and_reload(loaded, &settings, err);
+                apply_and_reload(loaded, &settings, ear, err);
     return listener_end(ear, done, err);
 }
 

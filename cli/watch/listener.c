@@ -23,7 +23,6 @@ struct look {
 };
 
 struct listener {
-    const struct pipeline *loaded;
     struct engine_progress *engines;
     struct duties own;
     http_server *server;
@@ -31,7 +30,8 @@ struct listener {
     atomic_bool ending;
 
     GMutex lock;
-    struct look latest; /* under `lock` */
+    struct look latest;      /* under `lock` */
+    struct pipeline *loaded; /* likewise */
 
     /* The looking thread's: */
     observer *view;
@@ -62,6 +62,10 @@ static void note_trouble(listener *ear, bool answered, const struct error *err)
 static bool take_look(listener *ear)
 {
     struct error err;
+    g_mutex_lock(&ear->lock);
+    g_autoptr(pipeline) loaded = pipeline_hold(ear->loaded);
+    g_mutex_unlock(&ear->lock);
+    observer_follow(ear->view, loaded);
     bool answered = observer_take(ear->view, &err);
     if (ear->ending || shutdown_requested())
         return false;
@@ -73,7 +77,7 @@ static bool take_look(listener *ear)
     struct look fresh = {lag_report(seen), json_incref(seen->books), NULL, uptime - ear->queue_up_since};
     history_add(&ear->past, seen, fresh.report);
     fresh.page = g_string_free_to_bytes(
-        page_render(&(struct page_subject){ear->loaded, &ear->own, fresh.report, fresh.books, &ear->past}));
+        page_render(&(struct page_subject){loaded, &ear->own, fresh.report, fresh.books, &ear->past}));
     g_mutex_lock(&ear->lock);
     struct look old = ear->latest;
     ear->latest = fresh;
@@ -136,6 +140,7 @@ static void listener_free(listener *ear)
     history_clear(&ear->past);
     g_bytes_unref(ear->metrics);
     g_mutex_clear(&ear->lock);
+    pipeline_free(ear->loaded);
     g_free(ear->engines);
     g_free(ear);
 }
@@ -147,7 +152,7 @@ bool listener_start(listener **started, const char *address, const struct pipeli
     if (address == NULL)
         return true;
     listener *ear = g_new0(listener, 1);
-    ear->loaded = loaded;
+    ear->loaded = pipeline_hold(loaded);
     ear->engines = g_new0(struct engine_progress, loaded->partitions);
     ear->own = (struct duties){own.captures, own.applies, ear->engines, loaded->partitions};
     ear->latest.page = g_string_free_to_bytes(page_render(&(struct page_subject){.loaded = loaded}));
@@ -164,6 +169,16 @@ bool listener_start(listener **started, const char *address, const struct pipeli
     ear->thread = g_thread_new("listener", keep_looking, ear);
     *started = ear;
     return true;
+}
+
+void listener_follow(listener *ear, const struct pipeline *loaded)
+{
+    if (ear == NULL)
+        return;
+    g_mutex_lock(&ear->lock);
+    g_autoptr(pipeline) old = ear->loaded;
+    ear->loaded = pipeline_hold(loaded);
+    g_mutex_unlock(&ear->lock);
 }
 
 struct engine_progress *listener_engines(listener *ear)

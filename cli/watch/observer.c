@@ -14,14 +14,21 @@
 #define TARGET_REST (60 * SECOND)
 #define PATIENCE_AT_END (2 * SECOND)
 
+/* Each side holds its pipeline, since its errand may hang for longer than that is in force. */
+struct edition {
+    struct pipeline *loaded;
+    struct pipeline *next; /* for the next errand to change to; may be NULL */
+};
+
 struct target_side {
+    struct edition file;
     struct apply_settings settings;
     inspector *looker;
     json_t *books;
 };
 
 struct queue_side {
-    const struct pipeline *loaded;
+    struct edition file;
     bool reads_logs, asks_group;
     queue *handle;
     struct facts seen; /* all but `books` */
@@ -29,6 +36,7 @@ struct queue_side {
 
 struct observer {
     struct observer_settings settings;
+    struct pipeline *latest;
     struct facts seen;
     struct target_side target;
     struct queue_side queue;
@@ -36,6 +44,19 @@ struct observer {
     int64_t target_rests_until; /* on the monotonic clock */
     struct error target_failure;
 };
+
+/* Not while its errand runs. */
+static void edition_offer(struct edition *file, const struct pipeline *latest)
+{
+    if (file->loaded != latest)
+        file->next = pipeline_hold(latest);
+}
+
+static void edition_advance(struct edition *file)
+{
+    pipeline_free(file->loaded);
+    file->loaded = g_steal_pointer(&file->next);
+}
 
 static bool leave_target(void *context, struct error *err)
 {
@@ -48,6 +69,11 @@ static bool leave_target(void *context, struct error *err)
 static bool read_target(void *context, struct error *err)
 {
     struct target_side *side = context;
+    if (side->file.next != NULL) {
+        leave_target(side, err);
+        edition_advance(&side->file);
+        side->settings = stage_command(side->file.loaded);
+    }
     if (side->looker == NULL)
         side->looker = inspector_new(&side->settings);
     json_decref(side->books);
@@ -79,7 +105,7 @@ static bool take_sample(void *context, const struct queue_record *record, struct
 static bool sample_partition(struct queue_side *side, int partition, struct error *err)
 {
     struct partition_facts *part = &side->seen.partitions[partition];
-    const char *topic = side->loaded->cdc_topic;
+    const char *topic = side->file.loaded->cdc_topic;
     struct offsets range = {CLAMP(part->next_offset, part->held.first, part->held.end), 0};
     range.end = part->next_offset < 0 ? range.first : MIN(range.first + SAMPLED_MESSAGES, part->held.end);
     struct sample taken = {.only_notes = range.end == part->held.end};
@@ -95,14 +121,14 @@ static bool sample_partition(struct queue_side *side, int partition, struct erro
 static void ask_group(struct queue_side *side, int partitions)
 {
     g_autofree int64_t *shown = g_new(int64_t, partitions);
-    queue_shown_progress(side->handle, side->loaded->cdc_topic, partitions, shown);
+    queue_shown_progress(side->handle, side->file.loaded->cdc_topic, partitions, shown);
     for (int i = 0; i < partitions; i++)
         side->seen.partitions[i].next_offset = MAX(side->seen.partitions[i].next_offset, shown[i]);
 }
 
 static bool read_topic(struct queue_side *side, struct error *err)
 {
-    const struct pipeline *loaded = side->loaded;
+    const struct pipeline *loaded = side->file.loaded;
     int partitions = 0;
     if (!queue_count_partitions(side->handle, loaded->cdc_topic, &partitions, err))
         return false;
@@ -154,11 +180,15 @@ static queue *open_queue(const struct pipeline *loaded, struct error *err)
 static bool read_queue(void *context, struct error *err)
 {
     struct queue_side *side = context;
+    if (side->file.next != NULL) {
+        leave_queue(side, err);
+        edition_advance(&side->file);
+    }
     if (side->handle == NULL)
-        side->handle = open_queue(side->loaded, err);
+        side->handle = open_queue(side->file.loaded, err);
     bool read = side->handle != NULL && read_topic(side, err);
     /* A local file that was missing may be there next time. */
-    if (!read || side->loaded->queue.kind == QUEUE_LOCAL)
+    if (!read || side->file.loaded->queue.kind == QUEUE_LOCAL)
         leave_queue(side, err);
     return read;
 }
@@ -177,9 +207,8 @@ observer *observer_new(const struct pipeline *loaded, struct observer_settings s
                                 .partition_count = loaded->partitions};
     for (int i = 0; i < loaded->partitions; i++)
         view->seen.partitions[i].next_offset = -1;
-    view->target.settings = stage_command(loaded);
-    view->queue = (struct queue_side){.loaded = loaded,
-                                      .reads_logs = settings.reads_logs,
+    view->latest = pipeline_hold(loaded);
+    view->queue = (struct queue_side){.reads_logs = settings.reads_logs,
                                       .seen.partitions = g_new0(struct partition_facts, loaded->partitions)};
     view->ask_target = (struct errand){
         .party = "the target", .work = read_target, .context = &view->target, .give_up = settings.give_up};
@@ -188,11 +217,20 @@ observer *observer_new(const struct pipeline *loaded, struct observer_settings s
     return view;
 }
 
+void observer_follow(observer *view, const struct pipeline *loaded)
+{
+    struct pipeline *old = view->latest;
+    view->latest = pipeline_hold(loaded);
+    pipeline_free(old);
+}
+
 static void take_from_target(observer *view)
 {
     if (g_get_monotonic_time() < view->target_rests_until)
         return;
     int64_t patience = view->settings.patience / (view->settings.needs_target ? 1 : 4);
+    if (errand_is_over(&view->ask_target, 0))
+        edition_offer(&view->target.file, view->latest);
     view->seen.target_answers = errand_run(&view->ask_target, patience, &view->target_failure);
     if (view->seen.target_answers) {
         json_decref(view->seen.books);
@@ -214,6 +252,7 @@ static bool take_from_queue(observer *view, int64_t patience, struct error *err)
                                                ? json_member_integer(json_array_get(checkpoints, i), "next_offset")
                                                : seen->partitions[i].next_offset;
     }
+    edition_offer(&view->queue.file, view->latest);
     if (!errand_run(&view->ask_queue, patience, err))
         return false;
     memcpy(seen->partitions, fresh->partitions, seen->partition_count * sizeof *seen->partitions);
@@ -268,6 +307,9 @@ bool observer_end(observer *view, bool done, const struct error *err)
     json_decref(view->seen.books);
     g_free(view->queue.seen.partitions);
     g_free(view->seen.partitions);
+    pipeline_free(view->target.file.loaded);
+    pipeline_free(view->queue.file.loaded);
+    pipeline_free(view->latest);
     g_free(view);
     return done;
 }

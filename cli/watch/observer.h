@@ -18,6 +18,8 @@ int64_t observer_patience(const struct pipeline *loaded);
 
 /* Borrows the pipeline, and connects to nothing yet. */
 observer *observer_new(const struct pipeline *loaded, struct observer_settings settings);
+/* From the next look on it goes by `loaded`, a reload of its pipeline. */
+void observer_follow(observer *view, const struct pipeline *loaded);
 
 /* Renews what it can of the facts. Fails, with the first failure, unless both answered. */
 bool observer_take(observer *view, struct error *err);
