@@ -22,8 +22,14 @@ Test(clock, keeps_every_microsecond_and_needs_a_zone)
         cr_assert(time_parse(time_format(want).text, &time, &err));
         cr_assert_eq(time, want);
     }
-    cr_assert(time_parse("2026-03-02T02:00:00+01:00", &time, &err));
-    cr_assert_eq(time, 1772413200 * SECOND);
+    static const char *const forms[] = {"2026-03-02T02:00:00+01:00", "2026-03-02T01:00Z", "2026-03-01T20:00-05:00",
+                                        "2026-03-02 02:00:00 +01:00", "20260302T010000Z"};
+    for (size_t i = 0; i < G_N_ELEMENTS(forms); i++) {
+        cr_assert(time_parse(forms[i], &time, &err), "%s", forms[i]);
+        cr_assert_eq(time, 1772413200 * SECOND);
+    }
+    cr_assert_not(time_parse("2026-03-02T02:00:00 01:00", &time, &err));
+    cr_assert_not(time_parse("2026-03-02T02:00", &time, &err));
     cr_assert_not(time_parse("2026-03-02T02:00:00", &time, &err));
     cr_assert_eq(err.kind, ERROR_CONFIG);
 }
