@@ -40,7 +40,8 @@ static bool has_same_mappings(const struct pipeline *a, const struct pipeline *b
 {
     for (size_t i = 0, index; i < a->mapping_count; i++) {
         if (!mapping_find(b->mappings, b->mapping_count, a->mappings[i]->name, &index, &(struct error){0}) ||
-            strcmp(a->mappings[i]->name, b->mappings[index]->name) != 0)
+            strcmp(a->mappings[i]->name, b->mappings[index]->name) != 0 ||
+            strcmp(a->mappings[i]->source, b->mappings[index]->source) != 0)
             return false;
     }
     return a->mapping_count == b->mapping_count;
@@ -58,7 +59,7 @@ static bool check_identity(const struct pipeline *old, const struct pipeline *ne
         {"\"target\"", old->target.kind == new->target.kind &&strcmp(old->target.address, new->target.address) == 0},
         {"\"partitions\"", old->partitions == new->partitions},
         {"\"source.type\"", old->source.type == new->source.type},
-        {"the list of mappings", has_same_mappings(old, new)},
+        {"the list of mappings, or the source of one,", has_same_mappings(old, new)},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
         if (settings[i].is_same)
@@ -67,6 +68,27 @@ static bool check_identity(const struct pipeline *old, const struct pipeline *ne
         return error_set_hint(err, "Undo that edit and send SIGHUP again, or stop the process and start it.");
     }
     return true;
+}
+
+static bool are_same_texts(char **a, char **b)
+{
+    return a == NULL || b == NULL ? a == b : g_strv_equal((const char **)a, (const char **)b);
+}
+
+/* Only new settings are tried, so that an outage is no reason to refuse the file. */
+static bool check_queue(const struct pipeline *old, const struct pipeline *new, struct error *err)
+{
+    return are_same_texts(old->queue.kafka, new->queue.kafka) || queue_check(&new->queue, err);
+}
+
+/* The first step lists the files. What is wrong inside them is for capture to report. */
+static bool check_logs(const struct pipeline *old, const struct pipeline *new, struct error *err)
+{
+    if (are_same_texts(old->source.logs, new->source.logs))
+        return true;
+    struct message first;
+    g_autoptr(source) logs = source_open(&new->source, new->mappings, new->mapping_count, NULL, err);
+    return logs != NULL && (source_next(logs, &first, err) != SOURCE_FAILED || err->kind != ERROR_CONFIG);
 }
 
 /* An engine gives up on a target that it has never reached, so an outage is waited out here. */
@@ -81,17 +103,25 @@ static bool check_target(const struct pipeline *loaded, struct error *err)
     return true;
 }
 
+static bool check_new(const struct reload *cycle, const struct pipeline *new, struct error *err)
+{
+    const struct pipeline *old = cycle->current;
+    return check_identity(old, new, err) && check_queue(old, new, err) &&
+           (!cycle->captures || check_logs(old, new, err)) && (!cycle->applies || check_target(new, err));
+}
+
 bool reload_next(struct reload *cycle)
 {
     if (!atomic_exchange(&requested, false) || is_ending())
         return false;
     restarted = true;
-    const struct pipeline *old = cycle->current;
+    struct pipeline *old = cycle->current;
+    /* It was for the loss known at the start, not for a log that is merely late now. */
+    old->source.accept_gap = false;
     struct error err;
     g_autoptr(pipeline) new = pipeline_load(old->path, old->overrides, &err);
-    if (new != NULL && check_identity(old, new, &err) && (!cycle->applies || check_target(new, &err))) {
+    if (new != NULL && check_new(cycle, new, &err)) {
         new->source.following = old->source.following;
-        new->source.accept_gap = old->source.accept_gap;
         pipeline_free(cycle->latest);
         cycle->current = cycle->latest = g_steal_pointer(&new);
         listener_follow(cycle->ear, cycle->current);

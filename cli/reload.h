@@ -4,10 +4,11 @@
 #include "cli/watch/listener.h"
 
 typedef struct reload {
-    const struct pipeline *current; /* starts as the first, which it borrows */
-    bool applies;                   /* so the new file must suit the target */
-    listener *ear;                  /* follows it; may be NULL */
-    struct pipeline *latest;        /* private */
+    struct pipeline *current; /* starts as the first, which it borrows */
+    bool captures;            /* so the new file must suit the logs */
+    bool applies;             /* so the new file must suit the target */
+    listener *ear;            /* follows it; may be NULL */
+    struct pipeline *latest;  /* private */
 } reload;
 
 void reload_on_signal(void);

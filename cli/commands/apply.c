@@ -4,7 +4,7 @@
 #include "cli/stages.h"
 #include "cli/watch/listener.h"
 
-static bool apply_and_reload(const struct pipeline *loaded, const struct apply_settings *first, listener *ear,
+static bool apply_and_reload(struct pipeline *loaded, const struct apply_settings *first, listener *ear,
                              struct error *err)
 {
     g_auto(reload) cycle = {.current = loaded, .applies = true, .ear = ear};

@@ -12,7 +12,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     listener *ear = NULL;
     if (loaded == NULL || !listener_start(&ear, listen, loaded, (struct duties){.captures = true}, err))
         return false;
-    g_auto(reload) cycle = {.current = loaded, .ear = ear};
+    g_auto(reload) cycle = {.current = loaded, .captures = true, .ear = ear};
     bool done;
     shutdown_set_own_flag(reload_flag());
     do {

@@ -69,7 +69,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     if (loaded == NULL || !check_redacting_layouts(loaded, err) ||
         !listener_start(&ear, listen, loaded, (struct duties){.captures = true, .applies = true}, err))
         return false;
-    g_auto(reload) cycle = {.current = loaded, .applies = true, .ear = ear};
+    g_auto(reload) cycle = {.current = loaded, .captures = true, .applies = true, .ear = ear};
     bool done;
     do {
         done = run_both(cycle.current, !loaded->source.following, ear, err);
