@@ -95,6 +95,16 @@ static bool fit_table(struct target *handle, const struct mapping *shape, const 
     return fits;
 }
 
+/* A field that is new at the record's end, or in its FILLER, moves none, but needs a column all the same. */
+static bool reads_other_fields(const struct partitions *all, size_t mapping)
+{
+    for (int i = 0; i < all->settings->partitions; i++) {
+        if (layout_record_is_outdated(&all->points[i].tallies[mapping].layouts, all->settings->mappings[mapping]))
+            return true;
+    }
+    return false;
+}
+
 static bool accept_in(struct target *handle, const struct apply_settings *settings, size_t mapping, bool *changed,
                       struct error *err)
 {
@@ -104,7 +114,7 @@ static bool accept_in(struct target *handle, const struct apply_settings *settin
     if (!state_open(handle, false, &has_state, err) ||
         (has_state && !(partitions_lock(&all, err) && partitions_read(&all, true, err))))
         return false;
-    if (!has_state || settle_all(&all, mapping, WAIVE_NOTHING, err))
+    if (!has_state || (!reads_other_fields(&all, mapping) && settle_all(&all, mapping, WAIVE_NOTHING, err)))
         return true;
     if (!settle_all(&all, mapping, WAIVE_EDITS, err) ||
         !fit_table(handle, standing_of(&all, mapping).shape, settings->target, &has_stale_rows, err))

@@ -52,6 +52,16 @@ const struct mapping *layout_record_shape(const struct layout_record *record, co
     return mapping->versions[latest];
 }
 
+bool layout_record_is_outdated(const struct layout_record *record, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < record->count; i++) {
+        g_autofree char *now = mapping_fingerprint(version_of(&record->uses[i], mapping));
+        if (strcmp(now, record->uses[i].fingerprint) != 0)
+            return true;
+    }
+    return false;
+}
+
 struct layout_use *layout_record_note(struct layout_record *record, const struct mapping *version, int64_t time)
 {
     struct layout_use *use = layout_record_find(record, version);

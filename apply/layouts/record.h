@@ -24,6 +24,9 @@ void layout_record_clear(struct layout_record *record);
 /* The version whose columns the table has. */
 const struct mapping *layout_record_shape(const struct layout_record *record, const struct mapping *mapping);
 
+/* Whether a version now reads other fields than it did, even if none of those that it read has moved. */
+bool layout_record_is_outdated(const struct layout_record *record, const struct mapping *mapping);
+
 enum layout_waiver {
     WAIVE_NOTHING,
     WAIVE_EDITS, /* an operator has accepted the layouts as they are now */

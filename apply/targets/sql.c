@@ -53,7 +53,11 @@ bool sql_refuse_column(const struct table *table, const struct column *column, c
         g_string_append(wanted, "text");
     if (found == NULL) {
         error_set(err, ERROR_CONFIG, "table \"%s\" has no column \"%s\"", table->name, column->name);
-        return error_set_hint(err, "Add it as %s, or leave the field out of the mapping's \"columns\".", wanted->str);
+        return error_set_hint(
+            err,
+            "Add it as %s, or leave the field out of the mapping's \"columns\". If the copybook has gained it, put the "
+            "old one back and add a version under \"layouts\", or run \"ironwake layout accept\".",
+            wanted->str);
     }
     error_set(err, ERROR_CONFIG, "column \"%s\" of table \"%s\" is %s, which would alter the field's values",
               column->name, table->name, found);

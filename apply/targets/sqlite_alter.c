@@ -103,18 +103,22 @@ void sqlite_append_alter(GString *sql, const struct alteration *request)
     }
 }
 
-/* They go with the table. */
-static bool append_indexes_and_triggers(sqlite3 *db, GString *sql, const struct table *table, struct error *err)
+/* Around statements that would lose them with the table, or that they would prevent. */
+static bool set_aside_indexes_and_triggers(sqlite3 *db, GString *sql, const struct table *table, struct error *err)
 {
-    g_autoptr(sqlite3_stmt) select = sqlite_file_prepare(
-        db, "SELECT sql FROM sqlite_schema WHERE tbl_name = ?1 COLLATE NOCASE AND type != 'table' AND sql NOT NULL",
-        err);
+    g_autoptr(sqlite3_stmt) select =
+        sqlite_file_prepare(db,
+                            "SELECT sql, printf('DROP %s \"%w\";', type, name) FROM sqlite_schema "
+                            "WHERE tbl_name = ?1 COLLATE NOCASE AND type != 'table' AND sql NOT NULL",
+                            err);
     if (select == NULL)
         return false;
     sqlite3_bind_text(select, 1, table->name, -1, SQLITE_STATIC);
     int status;
-    while ((status = sqlite3_step(select)) == SQLITE_ROW)
+    while ((status = sqlite3_step(select)) == SQLITE_ROW) {
+        g_string_prepend(sql, (const char *)sqlite3_column_text(select, 1));
         g_string_append_printf(sql, "%s\n;\n", (const char *)sqlite3_column_text(select, 0));
+    }
     return status == SQLITE_DONE || sqlite_file_fail(db, "read", err);
 }
 
@@ -143,7 +147,8 @@ bool sqlite_alter(struct target *base, struct alteration *request, struct error 
                               sqlite_declared_type(db, name, change->columns[i].is->name));
     if (change->unsafe != NULL)
         append_remaking(sql, request->table);
-    if ((change->unsafe != NULL && !append_indexes_and_triggers(db, sql, request->table, err)) ||
+    bool replaces = change->unsafe != NULL || strstr(sql->str, SPARE_COLUMN) != NULL;
+    if ((replaces && !set_aside_indexes_and_triggers(db, sql, request->table, err)) ||
         (adds && !find_rows(db, request, err)))
         return false;
     return sqlite_file_execute(db, sql->str, err) || (err->kind != ERROR_OUTAGE && error_set_hint(err, SQL_ALTER_HINT));

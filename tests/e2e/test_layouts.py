@@ -26,6 +26,7 @@ from layouts import (
     unload,
 )
 from logbuilder import text
+from watching import Listening
 
 NONE = {"TIER": "NONE"}
 
@@ -374,6 +375,31 @@ def test_a_copybook_edited_in_place_is_refused_until_it_is_accepted(bank):
     assert needs_load(bank) and "nothing to accept" in bank("layout accept", "accounts").stdout
 
 
+def test_a_field_added_in_place_at_the_end_gets_its_column_when_accepted(local_bank):
+    bank, longer = local_bank, {**PLAIN, "TIER": "X(4)"}
+    start_with_two(bank)
+    (bank.folder / "account.cpy").write_text(copybook(longer))
+    insert(bank, record(longer, 3, tier="GOLD"))
+    assert "layout accept" in bank.run(expect=2).stderr
+    assert bank("layout accept", "--json").json()["accepted"]
+    bank.run()
+    assert_rows(bank, row(1, "1.10", tier=None), row(2, "2.20", tier=None), row(3, tier="GOLD"))
+    assert needs_load(bank)
+
+
+def test_a_column_that_sqlite_must_replace_keeps_its_index_and_fires_no_trigger(local_bank):
+    bank = local_bank
+    start_with_two(bank)
+    bank.target.query('CREATE INDEX "by ""balance""" ON accounts (balance)')
+    bank.target.query("CREATE TABLE audit (balance)")
+    bank.target.query("CREATE TRIGGER t AFTER UPDATE ON accounts BEGIN INSERT INTO audit VALUES (new.balance); END")
+    add_layout(bank, WIDE)
+    commit(bank, (record(PLAIN, 2, "2.20"), record(WIDE, 2, "1234567890123.4567")))
+    bank.run()
+    assert [Decimal(each["balance"]) for each in bank.target.rows("audit")] == [Decimal("1234567890123.4567")]
+    bank.target.query('DROP INDEX "by ""balance"""')
+
+
 def test_run_captures_nothing_under_an_edited_copybook_that_redacts(local_bank):
     bank = local_bank
     bank.mappings["accounts"]["fields"] = {"OWNER": {"redact": True}}
@@ -557,3 +583,43 @@ def test_sighup_takes_a_new_version_and_keeps_the_old_settings_over_a_wrong_file
     await_rows(row(1, 0, None, tier="NONE"), row(2, 0, None, tier="NONE"), row(3, 0, None, tier="GOLD"))
     for each in running:
         each.stop()
+
+
+def test_sighup_outlives_settings_that_would_stop_a_stage(ironwake, kafka, name, sqlite):
+    bank = VsamBank(ironwake, Backend(name, kafka, sqlite))
+    insert(bank, record(PLAIN, 1))
+    running = bank.start("run")
+    running.wait_until(lambda: bank.target.count("accounts") == 1)
+    good = bank.settings
+    wrong = {
+        "librdkafka refuses": {"kafka": {"secuirty.protocol": "ssl"}},
+        "matches both": {"source": {"type": "cics", "logs": ["logs/*.log", "logs/a*.log"]}},
+        "takes a restart": {"mappings": {"accounts": {**bank.mappings["accounts"], "dataset": "BANK.ACOUNTS"}}},
+    }
+    for count, (cause, edit) in enumerate(wrong.items(), 1):
+        bank.settings = {**good, **edit}
+        bank.write()
+        running.send_signal(signal.SIGHUP)
+        running.wait_until(lambda count=count: running.stderr.count("old settings stay") == count, cause)
+        assert cause in running.stderr
+    insert(bank, record(PLAIN, 2))
+    bank.write()
+    running.wait_until(lambda: bank.target.count("accounts") == 2)
+    running.stop()
+
+
+def test_the_listener_follows_a_reload(local_bank):
+    bank = local_bank
+    bank.mappings["others"] = {**bank.mappings["accounts"], "dataset": "BANK.OTHERS"}
+    start_with_two(bank)
+    stage = Listening(bank, "run").ready()
+    add_layout(bank, TIERED)
+    bank.write()
+    stage.process.send_signal(signal.SIGHUP)
+    stage.process.wait_for_message("ironwake: reloaded")
+    # Only the new file shows that the table is overdue for a column, since no change of its own comes.
+    bank.file = bank.region.open("OTHERS", "BANK.OTHERS", key=(0, 6))
+    insert(bank, record(PLAIN, 1))
+    bank.write()
+    stage.wait_until(lambda: "needs a load" in stage.request("/")[1], "the page to show it")
+    stage.process.stop()
