@@ -8,10 +8,13 @@
 #include "base/log.h"
 #include "base/outage.h"
 #include "base/shutdown.h"
+#include "queue/resume.h"
 
 #define MESSAGES_BETWEEN_LOOKS 256
 #define SHOW_INTERVAL (250 * MILLISECOND)
 #define COMMITS_INTERVAL SECOND
+/* Longer than between heartbeats, and shorter than it takes to replace a broker that has lost messages. */
+#define PUBLISHING_PAUSE (4 * SECOND)
 #define NO_END INT64_MAX
 
 struct engine {
@@ -31,6 +34,7 @@ struct engine {
     struct target *target;
     session *work;
     queue_reader *reader;
+    int64_t published_at; /* of the last record, or when the reader was opened */
     bool starved;
 };
 
@@ -40,7 +44,8 @@ static void show_progress(struct engine *engine)
     progress->applied = checkpoint_applied(session_checkpoint(engine->work)) - engine->applied_before;
     progress->committed = session_committed_offset(engine->work);
     progress->has_committed = true;
-    progress->backlog = queue_reader_backlog(engine->reader).end - progress->committed;
+    if (engine->reader != NULL)
+        progress->backlog = queue_reader_backlog(engine->reader).end - progress->committed;
     progress->open_units = (int64_t)session_open_units(engine->work);
     engine->shown_at = g_get_monotonic_time();
     if (session_has_proved_well(engine->work))
@@ -126,6 +131,15 @@ static bool is_raise(const struct queue_record *record)
     return message_decode(record->value, &message, &ignored) && message.kind == MESSAGE_RAISE;
 }
 
+static bool open_reader(struct engine *engine, struct error *err)
+{
+    g_clear_pointer(&engine->reader, queue_reader_close);
+    engine->published_at = MAX(engine->published_at, g_get_real_time());
+    engine->reader = resume_reading(engine->queue, engine->settings->topic, engine->owner.partition,
+                                    &session_checkpoint(engine->work)->cursor, err);
+    return engine->reader != NULL;
+}
+
 static bool take_messages(struct engine *engine, bool waits, struct error *err)
 {
     for (int count = 0; count < MESSAGES_BETWEEN_LOOKS && !has_reached_end(engine); count++) {
@@ -136,6 +150,11 @@ static bool take_messages(struct engine *engine, bool waits, struct error *err)
         engine->starved = step == QUEUE_NOTHING;
         if (engine->starved)
             break;
+        /* The partition may have been cut short and have grown again in the pause, unseen by the client. */
+        bool follows_pause = record.time > engine->published_at + PUBLISHING_PAUSE;
+        engine->published_at = record.time;
+        if (follows_pause)
+            return open_reader(engine, err) || keep_what_was_read(engine->work, err);
         if (engine->settings->stops_at_raise && is_raise(&record))
             engine->end = record.offset;
         else if (!session_take(engine->work, &record, err))
@@ -205,10 +224,8 @@ static enum engine_step begin_attempt(struct engine *engine, struct error *err)
     engine->reached_target = true;
     if (!take_over(engine, err))
         return engine->owner.replaced ? STEP_REPLACED : err->kind == ERROR_OUTAGE ? STEP_OUTAGE : STEP_FAILED;
-    engine->reader = queue_reader_open(engine->queue, engine->settings->topic, engine->owner.partition,
-                                       session_checkpoint(engine->work)->cursor.next_offset, err);
-    if (engine->reader == NULL)
-        return STEP_FAILED;
+    if (!open_reader(engine, err))
+        return err->kind == ERROR_OUTAGE ? STEP_OUTAGE : STEP_FAILED;
     engine->starved = false;
     show_progress(engine);
     return STEP_WORKED;

@@ -47,8 +47,7 @@ static struct published *last_restart_point(queue *handle, const char *topic, in
             error_set(err, ERROR_DAMAGED,
                       "topic \"%s\" no longer holds capture's restart point: offsets 0 to %" PRId64 " were removed",
                       topic, held.first - 1);
-            error_set_hint(err, "Capture was down for longer than the topic's retention. Give the pipeline a new name "
-                                "and empty tables, and capture the logs again.");
+            error_set_hint(err, "Capture was down for longer than the topic's retention, so " START_OVER);
             return NULL;
         }
     }

@@ -182,8 +182,9 @@ static void take_body(struct avro_cursor *in, struct message *message)
 static bool refuse(struct error *err, const char *cause)
 {
     error_set(err, ERROR_DAMAGED, "%s", cause);
-    return error_set_hint(err, "Only ironwake may write to this topic. If another program did, give the pipeline a "
-                               "new name and a new target, and capture the logs again.");
+    return error_set_hint(
+        err,
+        "Only ironwake may write to this topic. Stop what else does. Then, if it is the change topic, " START_OVER);
 }
 
 bool message_decode(struct bytes encoded, struct message *message, struct error *err)

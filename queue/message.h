@@ -8,6 +8,9 @@
 #define ENVELOPE_VERSION 1
 #define STREAM_ID_LENGTH 16
 
+/* Ends the hint of a change topic that cannot be read on. */
+#define START_OVER "begin a new stream and load the tables: see docs/runbooks/start-over.md."
+
 /* Where in the source a message came from. Within one log, (record, part) rises with each change and marker, and is
  * the same on every reading, whatever is mapped. */
 struct position {

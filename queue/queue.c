@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "queue/message.h"
 
 bool queue_parse_topic_url(const char *url, struct queue_settings *settings, char **topic, struct error *err)
 {
@@ -242,11 +243,10 @@ bool reader_report_loss(const struct queue_reader *reader, struct offsets held, 
                   "): it was truncated, or deleted and created again",
                   reader->topic, reader->partition, wanted, held.end);
     }
-    return error_set_hint(
-        err,
-        "The changes there cannot be applied. %s the pipeline a new name and empty tables, "
-        "and capture the logs again.",
-        wanted < held.first ? "If capture can go on, load each mapping from a new copy with --as-of; or give" : "Give");
+    return error_set_hint(err, "The changes there cannot be applied. %s " START_OVER,
+                          wanted < held.first
+                              ? "If capture can go on, load each mapping from a new copy with --as-of. If not,"
+                              : "Use the original queue, or");
 }
 
 queue_reader *queue_reader_open(queue *handle, const char *topic, int partition, int64_t offset, struct error *err)

@@ -1,6 +1,13 @@
 #include "queue/stream.h"
 
 #include <inttypes.h>
+#include <xxhash.h>
+
+struct landmark landmark_of(int64_t offset, struct bytes encoded)
+{
+    /* Small enough for any reader of JSON. */
+    return (struct landmark){offset, (int64_t)(XXH3_64bits(encoded.data, encoded.length) >> 11 | 1)};
+}
 
 struct origin_state *stream_origin(struct stream_cursor *cursor, struct bytes name)
 {
@@ -20,7 +27,7 @@ static enum stream_verdict report_foreign(const struct stream_cursor *cursor, co
     g_autofree char *known = bytes_to_hex((struct bytes){cursor->stream, STREAM_ID_LENGTH}, STREAM_ID_LENGTH);
     error_set(err, ERROR_DAMAGED, "found a message of stream %s where stream %s was being read", found, known);
     error_set_hint(err, "The topic was deleted and created again, or this is another pipeline's. Use the original "
-                        "queue, or give the pipeline a new name and empty tables, and capture the logs again.");
+                        "queue, or " START_OVER);
     return STREAM_FAILED;
 }
 
@@ -35,8 +42,7 @@ static enum stream_verdict report_gap(const struct origin_state *origin, const s
                   "the topic lost messages %" PRId64 " to %" PRId64 " from %s after they were read, and has others now",
                   message->sequence, origin->sequence, origin->name);
     }
-    error_set_hint(err,
-                   "Restore the topic, or give the pipeline a new name and empty tables, and capture the logs again.");
+    error_set_hint(err, "Restore the topic, or " START_OVER);
     return STREAM_FAILED;
 }
 
@@ -92,12 +98,17 @@ enum stream_verdict stream_admit_decoded(struct stream_cursor *cursor, int64_t o
 enum stream_verdict stream_admit(struct stream_cursor *cursor, int64_t offset, struct bytes encoded,
                                  struct message *message, struct error *err)
 {
-    return message_decode(encoded, message, err) ? stream_admit_decoded(cursor, offset, message, err) : STREAM_FAILED;
+    enum stream_verdict verdict =
+        message_decode(encoded, message, err) ? stream_admit_decoded(cursor, offset, message, err) : STREAM_FAILED;
+    if (verdict != STREAM_FAILED)
+        cursor->landmark = landmark_of(offset, encoded);
+    return verdict;
 }
 
 void stream_cursor_skip_to(struct stream_cursor *cursor, int64_t offset)
 {
     cursor->next_offset = offset;
+    cursor->landmark = (struct landmark){0};
     cursor->joins_midway = true;
     for (size_t i = 0; i < cursor->origin_count; i++)
         cursor->origins[i].sequence = 0;
@@ -112,14 +123,19 @@ json_t *stream_cursor_to_json(const struct stream_cursor *cursor)
                             json_pack("{sI sI sb}", "epoch", (json_int_t)origin->epoch, "sequence",
                                       (json_int_t)origin->sequence, "began", origin->epoch_began));
     }
-    return json_pack(
-        "{sI sb so so}", "next_offset", (json_int_t)cursor->next_offset, "joins_midway", cursor->joins_midway, "stream",
-        json_of_hex((struct bytes){cursor->identified ? cursor->stream : NULL, STREAM_ID_LENGTH}), "origins", origins);
+    return json_pack("{sI s[II] sb so so}", "next_offset", (json_int_t)cursor->next_offset, "landmark",
+                     (json_int_t)cursor->landmark.offset, (json_int_t)cursor->landmark.check, "joins_midway",
+                     cursor->joins_midway, "stream",
+                     json_of_hex((struct bytes){cursor->identified ? cursor->stream : NULL, STREAM_ID_LENGTH}),
+                     "origins", origins);
 }
 
 void stream_cursor_from_json(struct stream_cursor *cursor, const json_t *saved)
 {
     cursor->next_offset = json_member_integer(saved, "next_offset");
+    const json_t *landmark = json_object_get(saved, "landmark");
+    cursor->landmark = (struct landmark){json_integer_value(json_array_get(landmark, 0)),
+                                         json_integer_value(json_array_get(landmark, 1))};
     cursor->joins_midway = json_is_true(json_object_get(saved, "joins_midway"));
     const char *stream = json_member_text(saved, "stream");
     cursor->identified = strlen(stream) == 2 * STREAM_ID_LENGTH;

@@ -10,10 +10,18 @@ struct origin_state {
     bool epoch_began; /* a message of this epoch has been accepted since its announcement */
 };
 
+/* A message that was read, by which to tell that the partition still has the same past. */
+struct landmark {
+    int64_t offset;
+    int64_t check; /* 0 if there is none */
+};
+struct landmark landmark_of(int64_t offset, struct bytes encoded);
+
 /* Starts as {0}, which expects a stream from its first message. */
 typedef struct stream_cursor {
     int64_t next_offset;
-    bool joins_midway; /* takes each origin's first message as it finds it */
+    struct landmark landmark; /* the last message that stream_admit passed */
+    bool joins_midway;        /* takes each origin's first message as it finds it */
     bool identified;
     uint8_t stream[STREAM_ID_LENGTH];
     struct origin_state *origins;

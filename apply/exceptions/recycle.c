@@ -167,7 +167,8 @@ static bool take_commit(void *context, const struct queue_record *record, struct
     session *work = context;
     struct message marker;
     if (!message_decode(record->value, &marker, err))
-        return false;
+        return error_set_hint(err, "This topic is only for commits that this release of ironwake can read. Delete it, "
+                                   "and copy them again with \"ironwake copyq -U\".");
     if (marker.kind != MESSAGE_MARKER || marker.marker.outcome != OUTCOME_COMMIT)
         return true;
     g_autoptr(GBytes) name = commit_name(&marker);

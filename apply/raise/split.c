@@ -3,6 +3,7 @@
 #include "apply/raise/move_exceptions.h"
 #include "apply/state.h"
 #include "base/log.h"
+#include "queue/resume.h"
 
 struct part {
     struct state_owner owner;
@@ -57,7 +58,8 @@ static bool look_ahead(const struct split *split, struct part *part, struct erro
         return true;
     g_autoptr(json_t) cursor = stream_cursor_to_json(&part->point.cursor);
     stream_cursor_from_json(&part->after, cursor);
-    g_autoptr(queue_reader) reader = queue_reader_open(split->queue, topic, part->owner.partition, next, err);
+    g_autoptr(queue_reader) reader =
+        resume_reading(split->queue, topic, part->owner.partition, &part->point.cursor, err);
     struct queue_record record;
     enum queue_step step = QUEUE_FAILED;
     while (reader != NULL && (step = queue_read_until(reader, held.end, &record, err)) == QUEUE_RECORD) {

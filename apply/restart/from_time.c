@@ -8,6 +8,7 @@
 #include "apply/restart/stand_in.h"
 #include "base/log.h"
 #include "base/shutdown.h"
+#include "queue/resume.h"
 
 #define NOT_KNOWN (-1)
 
@@ -146,8 +147,8 @@ bool skip_change(session *work, const struct stop *stop, const struct ended_chan
 /* Only so that it can be said now how many there are. */
 static bool skip_what_is_there(session *work, const struct restart *request, int64_t end, struct error *err)
 {
-    g_autoptr(queue_reader) reader = queue_reader_open(request->queue, request->settings->topic, work->owner->partition,
-                                                       work->point.cursor.next_offset, err);
+    g_autoptr(queue_reader) reader =
+        resume_reading(request->queue, request->settings->topic, work->owner->partition, &work->point.cursor, err);
     struct queue_record record;
     struct message message;
     while (reader != NULL && checkpoint_skips(&work->point) && !shutdown_requested()) {

@@ -89,9 +89,11 @@ static bool peek(session *work, int64_t end, struct message *entry, struct error
         if (step != QUEUE_RECORD)
             return step == QUEUE_NOTHING && report_gap(work, spill, err);
         catching->holds = true;
-        if (!message_decode(catching->record.value, entry, err))
+        if (!message_decode(catching->record.value, entry, err)) {
+            error_set_hint(err, "Only this release of ironwake, or an earlier one, may write there. " WAY_OUT);
             return error_add_context(err, "at offset %" PRId64 " of topic \"%s\"", catching->record.offset,
                                      catching->topic);
+        }
         if (entry->kind == MESSAGE_SPILLED && entry->epoch == spill->generation && entry->sequence > spill->applied)
             return entry->sequence == spill->applied + 1 || report_gap(work, spill, err);
     }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "jobs/condense/net.h"
 #include "queue/condensed/index.h"
+#include "queue/resume.h"
 
 #define OPEN_UNIT_BYTES ((size_t)24 * 1024 * 1024)
 #define MESSAGES_BETWEEN_LOOKS 256
@@ -178,6 +179,7 @@ static bool take_record(struct condenser *work, const struct queue_record *recor
         return false;
     work->record = *record;
     enum stream_verdict verdict = stream_admit_decoded(&work->point.cursor, record->offset, &message, err);
+    work->point.cursor.landmark = landmark_of(record->offset, record->value);
     if (verdict == STREAM_FAILED || (verdict == STREAM_ACCEPT && !take_message(work, &message, err)))
         return false;
     if ((work->net != NULL ? netter_size(work->net) : cut_size(work->out)) >= work->share->request->file_size)
@@ -250,7 +252,7 @@ static bool read_to_end(struct condenser *work, struct error *err)
     const struct condense_share *share = work->share;
     const char *topic = share->request->settings->topic;
     int64_t first = work->point.cursor.next_offset;
-    g_autoptr(queue_reader) reader = queue_reader_open(share->queue, topic, share->partition, first, err);
+    g_autoptr(queue_reader) reader = resume_reading(share->queue, topic, share->partition, &work->point.cursor, err);
     if (reader == NULL)
         return err->kind == ERROR_DAMAGED && error_set_hint(err, "Condense this topic into a new folder.");
     struct queue_record record;

@@ -5,6 +5,7 @@
 
 #include "base/avro_binary.h"
 #include "base/clock.h"
+#include "queue/message.h"
 
 static struct kafka_queue *kafka_of(const struct kafka_reader *reader)
 {
@@ -12,6 +13,8 @@ static struct kafka_queue *kafka_of(const struct kafka_reader *reader)
 }
 
 #define FIRST_WITH_FETCH_BACKOFF 0x02020000
+/* RD_KAFKA_RESP_ERR__LOG_TRUNCATION, which the library may have at run time though its header did not. */
+#define LOG_TRUNCATION (-139)
 #define PROBE_MS 2000
 #define WARM_AHEAD 2
 #define WARM_BYTES 1024
@@ -136,7 +139,12 @@ static void report_failure(struct kafka_reader *reader, const rd_kafka_message_t
 {
     struct queue_reader *base = &reader->base;
     struct offsets held;
-    switch (message->err) {
+    switch ((int)message->err) {
+    case LOG_TRUNCATION:
+        error_set(err, ERROR_DAMAGED, "topic \"%s\" partition %d has lost messages that were read: %s", base->topic,
+                  base->partition, rd_kafka_message_errstr(message));
+        error_set_hint(err, "Restore the topic, or " START_OVER);
+        break;
     case RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET:
     case RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE:
         if (queue_offsets(base->queue, base->topic, base->partition, &held, err))

@@ -57,7 +57,8 @@ static bool read_record(void *context, const struct queue_record *stored, struct
     int64_t version = stored->value.data != NULL ? avro_take_long(&value) : SHELF_VERSION;
     if (key.failed || value.failed || version < SHELF_VERSION) {
         error_set(err, ERROR_DAMAGED, "found a record that is not ironwake's in a state topic");
-        return error_set_hint(err, "Only ironwake may write there. Give the pipeline a new name.");
+        return error_set_hint(err, "Only ironwake may write there. To publish again all that the queue holds, delete "
+                                   "the pipeline's state and event topics; or give it a new name.");
     }
     if (version > SHELF_VERSION) {
         error_set(err, ERROR_FAILED,
