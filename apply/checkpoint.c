@@ -1,6 +1,6 @@
 #include "apply/checkpoint.h"
 
-#define CHECKPOINT_VERSION 1
+#include "apply/checkpoint_version.h"
 
 const char *const count_names[COUNT_KINDS] = {"inserted",   "updated",   "deleted",  "rolled_back", "filtered",
                                               "superseded", "skipped",   "diverted", "spilled",     "discarded",
@@ -75,6 +75,12 @@ static bool check_version(const json_t *saved, struct error *err)
     error_set(err, ERROR_FAILED, "cannot read a checkpoint of version %d; this ironwake reads version %d", (int)version,
               CHECKPOINT_VERSION);
     return error_set_hint(err, "Upgrade to the release that wrote it.");
+}
+
+bool checkpoint_check_version(struct bytes text, struct error *err)
+{
+    g_autoptr(json_t) saved = text.length > 0 ? json_from_bytes(text) : NULL;
+    return json_member_integer(saved, "version") <= CHECKPOINT_VERSION || check_version(saved, err);
 }
 
 static void tally_from_json(struct tally *tally, const json_t *saved)

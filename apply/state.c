@@ -1,5 +1,6 @@
 #include "apply/state.h"
 
+#include "apply/checkpoint_version.h"
 #include "base/avro_binary.h"
 
 // clang-format off
@@ -18,6 +19,7 @@ static const struct table whole = VIEW("ironwake_state", 2, whole_columns);
 static const struct table stored = VIEW("ironwake_state", 2, stored_columns);
 static const struct table lock = VIEW("ironwake_state", 2, lock_columns);
 static const struct table fence = VIEW("ironwake_state", 4, fence_columns);
+static const struct table unchanged = VIEW("ironwake_state", 5, whole_columns);
 static const struct table progress = VIEW("ironwake_state", 4, stored_columns);
 enum { STORED_EPOCH = 2, STORED_WRITER, STORED_CHECKPOINT };
 
@@ -28,7 +30,8 @@ enum { UNIT_ID = 3, UNIT_DATA };
 
 bool state_open(struct target *handle, bool create, bool *exists, struct error *err)
 {
-    static const struct table *const tables[] = {&whole, &stored, &lock, &fence, &progress, &state_units_table};
+    static const struct table *const tables[] = {&whole,    &stored,           &lock, &fence, &unchanged,
+                                                 &progress, &state_units_table};
     return target_open_tables(handle, tables, G_N_ELEMENTS(tables), create, exists, err);
 }
 
@@ -89,7 +92,8 @@ static bool read_stored_row(struct target *handle, const char *pipeline, int par
 {
     g_auto(buffer) key = {0};
     put_partition(&key, pipeline, partition);
-    return handle->ops->read(handle, &stored, key.data, stored.key_count, take_stored_row, found, err);
+    return handle->ops->read(handle, &stored, key.data, stored.key_count, take_stored_row, found, err) &&
+           checkpoint_check_version(buffer_bytes(found->checkpoint), err);
 }
 
 bool state_read_checkpoint(struct target *handle, const char *pipeline, int partition, struct buffer *checkpoint,
@@ -133,8 +137,10 @@ static char *lock_and_read(struct target *handle, const struct state_owner *owne
                            struct buffer *checkpoint, struct error *err)
 {
     struct stored_row found = {.checkpoint = checkpoint};
-    if (!state_lock(handle, owner, err) || !read_stored_row(handle, owner->pipeline, owner->partition, &found, err))
+    if (!state_lock(handle, owner, err) || !read_stored_row(handle, owner->pipeline, owner->partition, &found, err)) {
+        g_free(found.writer);
         return NULL;
+    }
     *epoch = found.epoch;
     if (found.writer == NULL)
         error_set(err, ERROR_OUTAGE, "table \"ironwake_state\" has changed");
@@ -222,13 +228,27 @@ bool state_begin(struct target *handle, const struct state_owner *owner, struct 
     return update_as_writer(handle, &fence, &row, err);
 }
 
-bool state_store(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err)
+bool state_begin_at(struct target *handle, const struct state_owner *owner, const char *checkpoint, struct error *err)
 {
     g_auto(buffer) row = {0};
-    g_autofree char *text = json_to_text(checkpoint);
     put_owner(&row, owner);
-    row_put_text(&row, text);
+    row_put_text(&row, checkpoint);
+    row_put_integer(&row, g_get_real_time());
+    return update_as_writer(handle, &unchanged, &row, err);
+}
+
+bool state_store_text(struct target *handle, const struct state_owner *owner, const char *checkpoint, struct error *err)
+{
+    g_auto(buffer) row = {0};
+    put_owner(&row, owner);
+    row_put_text(&row, checkpoint);
     return update_as_writer(handle, &progress, &row, err);
+}
+
+bool state_store(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err)
+{
+    g_autofree char *text = json_to_text(checkpoint);
+    return state_store_text(handle, owner, text, err);
 }
 
 static void put_chunk_key(struct buffer *row, const struct state_owner *owner, struct bytes unit, int64_t chunk)

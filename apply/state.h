@@ -39,6 +39,10 @@ bool state_read_checkpoint(struct target *handle, const char *pipeline, int part
 bool state_check(struct target *handle, const struct state_owner *owner, struct error *err);
 /* Opens a transaction. */
 bool state_begin(struct target *handle, const struct state_owner *owner, struct error *err);
+/* The same, on condition that the row has this checkpoint: a backup may have been restored under the connection. */
+bool state_begin_at(struct target *handle, const struct state_owner *owner, const char *checkpoint, struct error *err);
+bool state_store_text(struct target *handle, const struct state_owner *owner, const char *checkpoint,
+                      struct error *err);
 bool state_store(struct target *handle, const struct state_owner *owner, const json_t *checkpoint, struct error *err);
 
 /* The change to state_units_table that saves a chunk, or drops it if `data` is absent. It borrows `cells`. */

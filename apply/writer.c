@@ -12,6 +12,7 @@ struct writer {
     const struct apply_settings *settings;
     outlet *outlet;
     int64_t *conflicts; /* per mapping, since the start: the checkpoints that we are given lack them */
+    char *stored;       /* the checkpoint, as the target has it */
     bool in_transaction, committing;
     _Atomic int64_t committed_offset;
 
@@ -96,7 +97,7 @@ static void count_conflicts(writer *out, const struct plan *plan)
 
 static bool begin(writer *out, struct error *err)
 {
-    out->in_transaction = out->in_transaction || state_begin(out->target, out->owner, err);
+    out->in_transaction = out->in_transaction || state_begin_at(out->target, out->owner, out->stored, err);
     return out->in_transaction;
 }
 
@@ -141,7 +142,9 @@ static bool write_parcel(writer *out, const struct parcel *parcel, struct error 
             checkpoint_json_count(parcel->checkpoint, out->settings->mappings[i]->name, COUNT_CONFLICTS,
                                   out->conflicts[i]);
     }
-    if (!state_store(out->target, out->owner, parcel->checkpoint, err))
+    g_free(out->stored);
+    out->stored = json_to_text(parcel->checkpoint);
+    if (!state_store_text(out->target, out->owner, out->stored, err))
         return false;
     if (!parcel->commits)
         return true;
@@ -177,12 +180,14 @@ static gpointer work(gpointer data)
     return NULL;
 }
 
-writer *writer_start(const struct apply_settings *settings, struct target *handle, const struct state_owner *owner)
+writer *writer_start(const struct apply_settings *settings, struct target *handle, const struct state_owner *owner,
+                     struct bytes saved)
 {
     writer *out = g_new0(writer, 1);
     out->settings = settings;
     out->target = handle;
     out->owner = owner;
+    out->stored = bytes_to_text(saved);
     out->outlet = outlet_new(settings, owner->partition);
     out->conflicts = g_new0(int64_t, settings->mapping_count);
     out->committed_offset = -1;
@@ -206,6 +211,7 @@ void writer_stop(writer *out)
     g_cond_clear(&out->changed);
     outlet_free(out->outlet);
     g_free(out->conflicts);
+    g_free(out->stored);
     g_free(out);
 }
 

@@ -14,7 +14,8 @@ struct parcel {
 
 typedef struct writer writer;
 /* A batch's tables are the mappings', and then ironwake's own. Borrows all it is given. */
-writer *writer_start(const struct apply_settings *settings, struct target *handle, const struct state_owner *owner);
+writer *writer_start(const struct apply_settings *settings, struct target *handle, const struct state_owner *owner,
+                     struct bytes saved);
 /* Waits for the parcel in hand. Accepts NULL. */
 void writer_stop(writer *out);
 

@@ -1,12 +1,18 @@
 #include "apply/exceptions/exceptions.h"
 
 #include "apply/exceptions/ledger.h"
+#include "apply/state.h"
 
 /* `*exists` is false while there is no ledger. */
 static struct target *open_ledger(const struct apply_settings *settings, bool writes, bool *exists, struct error *err)
 {
     g_autoptr(target) handle = target_open(settings->target, writes, err);
-    return handle != NULL && ledger_table_open(handle, false, exists, err) ? g_steal_pointer(&handle) : NULL;
+    g_auto(buffer) saved = {0};
+    /* Reading the checkpoint refuses the tables of a later release. */
+    bool opened = handle != NULL && state_open(handle, false, exists, err) &&
+                  (!*exists || state_read_checkpoint(handle, settings->pipeline, 0, &saved, err)) &&
+                  ledger_table_open(handle, false, exists, err);
+    return opened ? g_steal_pointer(&handle) : NULL;
 }
 
 static struct ledger_row key_of(const struct apply_settings *settings, const json_t *exception)

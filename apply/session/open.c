@@ -105,7 +105,7 @@ session *session_open(const struct apply_settings *settings, struct target *hand
     work->units = assembler_new(session_assembler_hooks(work));
     work->ledger = ledger_new(owner->pipeline, owner->partition, settings->mappings, count,
                               (struct ledger_hooks){work, store_ledger_row});
-    work->writer = writer_start(settings, handle, owner);
+    work->writer = writer_start(settings, handle, owner, saved);
     return resume(work, saved, err) && open_lanes(work, err) && restore_units(work, err) && restore_ledger(work, err)
                ? g_steal_pointer(&work)
                : NULL;

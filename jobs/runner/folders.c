@@ -27,6 +27,7 @@ struct folders {
     char *own;
     int64_t serial;
     bool saw_checkpoint;
+    int64_t latest_format;
 };
 
 char *folders_name(const char *pipeline, const char *kind, const char *subject)
@@ -97,6 +98,7 @@ static json_t *read_checkpoint(folders *all, const char *folder)
     g_autoptr(json_t) checkpoint = json_load_file(path, JSON_ALLOW_NUL, NULL);
     all->saw_checkpoint |= access(path, F_OK) == 0;
     all->serial = MAX(all->serial, json_member_integer(checkpoint, "serial"));
+    all->latest_format = MAX(all->latest_format, json_member_integer(checkpoint, "format"));
     return json_member_integer(checkpoint, "format") == CHECKPOINT_FORMAT ? g_steal_pointer(&checkpoint) : NULL;
 }
 
@@ -173,6 +175,18 @@ static bool enter_existing(folders *all, const char *parent, struct error *err)
     return enter(all, path, err);
 }
 
+/* Starting over would delete that release's work. */
+static bool check_format(const folders *all, struct error *err)
+{
+    if (all->latest_format <= CHECKPOINT_FORMAT)
+        return true;
+    error_set(err, ERROR_FAILED,
+              "cannot read job \"%s\"'s checkpoint of version %" G_GINT64_FORMAT "; this ironwake reads version %d",
+              all->name, all->latest_format, CHECKPOINT_FORMAT);
+    return error_set_hint(err, "Upgrade to the release that wrote it, or delete the folder \"%s\" to start over.",
+                          all->own);
+}
+
 folders *folders_open(const struct job_settings *settings, const char *name, enum folders_use use, struct error *err)
 {
     g_autoptr(folders) all = g_new(folders, 1);
@@ -182,7 +196,7 @@ folders *folders_open(const struct job_settings *settings, const char *name, enu
                       : enter_existing(all, settings->home, err) && enter_existing(all, settings->work_dir, err);
     for (size_t i = 0; opened && i < all->list->len; i++)
         opened = follow_leads(all, *folder_at(all, i), err);
-    return opened ? g_steal_pointer(&all) : NULL;
+    return opened && (use != FOLDERS_CREATE || check_format(all, err)) ? g_steal_pointer(&all) : NULL;
 }
 
 static void remove_if_unused(const char *folder)
