@@ -1,6 +1,7 @@
 #include "schema/registry_http.h"
 
 #include <curl/curl.h>
+#include <signal.h>
 
 #include "base/shutdown.h"
 
@@ -212,6 +213,19 @@ static bool fail_transfer(const struct registry_http *http, CURLcode code, const
     return error_set_hint(err, "Check events.registry, events.ca, and any events.client_certificate and its key.");
 }
 
+/* Under CURLOPT_NOSIGNAL a SIGPIPE from TLS is ours to deal with, and it would end the process. */
+static CURLcode perform(CURL *curl)
+{
+    sigset_t broken_pipe, before;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    CURLcode code = curl_easy_perform(curl);
+    sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return code;
+}
+
 bool registry_http_post(const struct registry_http *http, const char *path, const json_t *request,
                         struct registry_answer *answer, struct error *err)
 {
@@ -230,7 +244,7 @@ bool registry_http_post(const struct registry_http *http, const char *path, cons
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_bytes);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-    CURLcode code = curl_easy_perform(curl);
+    CURLcode code = perform(curl);
     curl_slist_free_all(headers);
     if (code != CURLE_OK)
         return fail_transfer(http, code, detail, err);

@@ -190,8 +190,12 @@ static bool sqlite_write(struct target *base, struct step *steps, size_t count, 
     if (sqlite3_get_autocommit(sqlite->db) && !sqlite_file_execute(sqlite->db, "BEGIN IMMEDIATE", err))
         return false;
     for (; *done < count; ++*done) {
-        if (!run_step(sqlite, &steps[*done], err))
-            return false;
+        if (run_step(sqlite, &steps[*done], err))
+            continue;
+        /* After a trigger's RAISE(ROLLBACK) there is no savepoint to go back to, so the row cannot be set aside. */
+        if (err->kind == ERROR_DATA && sqlite3_get_autocommit(sqlite->db))
+            err->kind = ERROR_FAILED;
+        return false;
     }
     return true;
 }

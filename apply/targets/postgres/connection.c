@@ -4,12 +4,15 @@
 #include "apply/targets/sql.h"
 
 /* A batch joins a few thousand keys to a large table, for which only index probes are quick. A lock is waited for in
- * spells, so that a shutdown is noticed. A load may read the queue for long inside its transaction. */
+ * spells, so that a shutdown is noticed. A load may read the queue for long inside its transaction. A commit must
+ * outlast a crash, since spills and work files are deleted on the strength of it. */
 static const char session_settings[] =
     "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_seqscan = off; SET enable_bitmapscan = off;"
     "SET jit = off; SET work_mem = '64MB'; SET statement_timeout = 0; SET lock_timeout = '5s';"
     "SET idle_in_transaction_session_timeout = 0; SET default_transaction_isolation = 'read committed';"
-    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET extra_float_digits = 3; SET client_min_messages = error";
+    "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET extra_float_digits = 3; SET client_min_messages = error;"
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';"
+    "SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) <> '0'";
 
 static enum error_kind kind_of(const char *state)
 {
@@ -84,7 +87,10 @@ static bool postgres_trial(struct target *base, enum trial action, struct error 
 
 static bool postgres_commit(struct target *base, struct error *err)
 {
-    return execute((struct postgres_target *)base, "COMMIT", err);
+    g_autoptr(PGresult) result = postgres_query((struct postgres_target *)base, "COMMIT", NULL, err);
+    /* libpq reports success even where the transaction had failed. */
+    return result != NULL && (strcmp(PQcmdStatus(result), "COMMIT") == 0 ||
+                              error_set(err, ERROR_FAILED, "PostgreSQL rolled the transaction back"));
 }
 
 /* The first half of an advisory lock's key, which shows in pg_locks. */
