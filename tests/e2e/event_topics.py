@@ -1,6 +1,6 @@
 """The kafka:// target as the tests see it: its events in plain JSON, and the rows that folding them gives."""
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -61,6 +61,13 @@ class EventTopics(Database):
         resource = ConfigResource("topic", topic, incremental_configs=[entry])
         self.admin.incremental_alter_configs([resource])[resource].result()
         wait_until(lambda: self.admin.describe_configs([resource])[resource].result()[name].value == str(value))
+
+    def produce(self, suffix, *values, key=None):
+        """To partition 0 of the topic NAME.SUFFIX."""
+        producer = Producer({"bootstrap.servers": self.url.removeprefix("kafka://")})
+        for value in values:
+            producer.produce(f"{self.name}.{suffix}", value=value, key=key, partition=0)
+        assert producer.flush(PATIENCE_SECONDS) == 0
 
     def close(self):
         if ours := [name for name in self.names() if name.startswith(self.name)]:

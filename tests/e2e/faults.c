@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <librdkafka/rdkafka.h>
 #include <limits.h>
+#include <postgresql/libpq-fe.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -89,4 +90,17 @@ rd_kafka_error_t *rd_kafka_commit_transaction(rd_kafka_t *rk, int timeout_ms)
         return failure;
     fputs("the answer to a commit was lost\n", stderr);
     return rd_kafka_error_new(RD_KAFKA_RESP_ERR__TIMED_OUT, "no answer");
+}
+
+/* The PostgreSQL commit numbered FAULT_SQL_COMMIT, from 1, succeeds, and the connection drops before its answer. */
+PGresult *PQexec(PGconn *conn, const char *query)
+{
+    static atomic_int commits;
+    __auto_type execute = (__typeof__(&PQexec))dlsym(RTLD_NEXT, __func__);
+    if (strcmp(query, "COMMIT") == 0 && ++commits == setting("FAULT_SQL_COMMIT")) {
+        PQclear(execute(conn, query));
+        shutdown(PQsocket(conn), SHUT_RDWR);
+        fputs("the answer to a commit was lost\n", stderr);
+    }
+    return execute(conn, query);
 }

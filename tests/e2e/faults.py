@@ -57,6 +57,11 @@ def at_kafka_commit(number, signal_number=0):
     return _environment(None, 0, FAULT_COMMIT=number, FAULT_SIGNAL=int(signal_number))
 
 
+def at_postgres_commit(number):
+    """The environment for a run that loses its connection once that commit, from 1, has succeeded."""
+    return _environment(None, 0, FAULT_SQL_COMMIT=number)
+
+
 def disk_full(after, folder, skip=0):
     """The environment for a run in which nothing under `folder` can be written once it has logged `after`, or ""."""
     return _environment(after, skip, FAULT_FOLDER=Path(folder).resolve())
