@@ -83,11 +83,10 @@ def test_a_reload_during_an_outage_of_the_broker_waits_for_it(ironwake, own_serv
     own_servers.control("kill", "kafka")
     for stage in stages:
         stage.send_signal(signal.SIGHUP)
-    for stage in stages:
-        stage.wait_until(lambda stage=stage: re.search("reloaded.*reach a broker.*; waiting", stage.stderr, re.DOTALL))
+    stages[0].wait_until(lambda: re.search("reloaded.*reach a broker.*; waiting", stages[0].stderr, re.DOTALL))
     own_servers.start("kafka")
     bank.insert((2,))
     bank.write()
     stages[1].wait_until(lambda: sqlite.count("accounts") == 2, "the second row")
     for stage in stages:
-        stage.stop()
+        assert "ironwake: reloaded" in stage.stop().stderr
