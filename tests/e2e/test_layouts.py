@@ -623,3 +623,19 @@ def test_the_listener_follows_a_reload(local_bank):
     bank.write()
     stage.wait_until(lambda: "needs a load" in stage.request("/")[1], "the page to show it")
     stage.process.stop()
+
+
+def test_a_reload_does_not_accept_another_gap(local_bank):
+    bank = local_bank
+    insert(bank, record(PLAIN, 1))
+    running = bank.start("run", "--accept-gap")
+    running.wait_until(lambda: bank.target.count("accounts") == 1)
+    running.send_signal(signal.SIGSTOP)
+    insert(bank, record(PLAIN, 2))
+    bank.log.take()
+    insert(bank, record(PLAIN, 3))
+    bank.write()
+    running.send_signal(signal.SIGHUP)
+    running.send_signal(signal.SIGCONT)
+    running.wait(expect=4)
+    assert "ironwake: reloaded" in running.stderr and not needs_load(bank)
