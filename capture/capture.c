@@ -277,6 +277,7 @@ static bool follow(struct capture *capture, struct error *err)
 static bool finish(struct capture *capture, struct error *err)
 {
     capture->pulse.finished = capture->settings->once;
+    capture->pulse.ended = true;
     note_backlog(capture);
     return save(capture, err) && flush_with_heartbeat(capture, err);
 }

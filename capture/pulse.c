@@ -60,16 +60,16 @@ struct pulse pulse_resume(const struct pulse *last, int64_t now)
     struct pulse beat = *last;
     if (beat.behind_since == 0)
         beat.behind_since = last->finished || last->at == 0 ? now : last->at;
-    beat.finished = false;
+    beat.finished = beat.ended = false;
     beat.published = 0;
     return beat;
 }
 
 json_t *pulse_to_json(const struct pulse *beat)
 {
-    json_t *saved =
-        json_pack("{si sb si so*}", "version", PULSE_VERSION, "finished", beat->finished, "hold", beat->hold,
-                  "oldest_id", *beat->oldest_id != '\0' ? json_of_text(bytes_of_text(beat->oldest_id)) : NULL);
+    json_t *saved = json_pack("{si sb so* si so*}", "version", PULSE_VERSION, "finished", beat->finished, "ended",
+                              beat->ended ? json_true() : NULL, "hold", beat->hold, "oldest_id",
+                              *beat->oldest_id != '\0' ? json_of_text(bytes_of_text(beat->oldest_id)) : NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
         int64_t value = G_STRUCT_MEMBER(const int64_t, beat, numbers[i].offset);
         if (value != 0)
@@ -86,6 +86,7 @@ bool pulse_from_json(struct pulse *beat, const json_t *saved, struct error *err)
         return error_set_hint(err, "Upgrade to the release that wrote it.");
     }
     *beat = (struct pulse){.finished = json_is_true(json_object_get(saved, "finished")),
+                           .ended = json_is_true(json_object_get(saved, "ended")),
                            .hold = (enum hold)CLAMP(json_member_integer(saved, "hold"), HOLD_NONE, HOLD_FAULT)};
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         G_STRUCT_MEMBER(int64_t, beat, numbers[i].offset) = json_member_integer(saved, numbers[i].name);

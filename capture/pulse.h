@@ -6,6 +6,7 @@
 struct pulse {
     int64_t at;           /* when it was taken; 0 if no capture has ever run */
     bool finished;        /* a run with --once ended here, so no heartbeat is due */
+    bool ended;           /* any run did, so the logs may since have grown */
     int64_t caught_up_at; /* when there was last nothing to read */
     int64_t behind_since; /* when the oldest log that is not published arrived; 0 if there is none */
     enum hold hold;
@@ -16,6 +17,7 @@ struct pulse {
     int64_t oldest_began; /* of those units, by the log's clock */
     char oldest_id[160];
     bool stranded; /* the topic has lost what capture would restart from; never stored */
+    bool saw_logs; /* the backlog is that of the log files as they are now; never stored */
 };
 
 struct published;

@@ -112,6 +112,7 @@ static void look_at_logs(const struct capture_settings *settings, const struct p
         whole.since = beat->at != 0 ? beat->at : now;
     pulse_note_backlog(beat, whole, 0, now);
     beat->messages = seen.messages + (int64_t)((double)rest.bytes * yield);
+    beat->saw_logs = true;
 }
 
 bool capture_sound(queue *handle, const struct capture_settings *settings, bool reads_logs, struct pulse *beat,
@@ -119,7 +120,7 @@ bool capture_sound(queue *handle, const struct capture_settings *settings, bool 
 {
     if (!find_heartbeat(handle, settings->topic, beat, err))
         return false;
-    if (!beat->finished && g_get_real_time() - beat->at <= PULSE_OVERDUE)
+    if (!beat->finished && !(beat->ended && reads_logs) && g_get_real_time() - beat->at <= PULSE_OVERDUE)
         return true;
     int64_t heard = 0;
     struct pulse saved;

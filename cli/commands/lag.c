@@ -65,8 +65,11 @@ static bool check_limits(const struct request *request, const json_t *report, st
     if (json_is_true(report_at(report, "retention.lost")) && isfinite(MIN(request->max_messages, request->max_seconds)))
         return error_set(err, ERROR_NO, "the topic no longer holds messages that are needed");
     if (messages > request->max_messages)
-        return error_set(err, ERROR_NO, "apply is %.0f message(s) behind, which is over the limit of %.15g", messages,
-                         request->max_messages);
+        return error_set(err, ERROR_NO, "the pipeline is %.0f message(s) behind, which is over the limit of %.15g",
+                         messages, request->max_messages);
+    if (json_is_false(report_at(report, "capture.counted")) && isfinite(request->max_messages))
+        return error_set(err, ERROR_NO,
+                         "capture has stopped, and the log that waits for it cannot be counted from here");
     if (seconds > request->max_seconds)
         return error_set(err, ERROR_NO, "%s is %.3f s behind, which is over the limit of %.15g s",
                          report_number(report, "capture.seconds") >= seconds ? "capture" : "apply", seconds,
@@ -121,7 +124,7 @@ static bool run(const struct command *command, int argc, char **argv, struct err
     struct request request = {.max_messages = INFINITY, .max_seconds = INFINITY, .timeout = NAN, .interval = 2};
     const GOptionEntry options[] = {
         {"max-messages", 0, 0, G_OPTION_ARG_DOUBLE, &request.max_messages,
-         "Exit with 5 if more messages than this wait in the topic", "N"},
+         "Exit with 5 if more messages than this wait in the logs and the topic", "N"},
         {"max-seconds", 0, 0, G_OPTION_ARG_DOUBLE, &request.max_seconds,
          "Exit with 5 if capture or apply is further behind than this", "S"},
         {"timeout", 0, 0, G_OPTION_ARG_DOUBLE, &request.timeout,

@@ -5,6 +5,7 @@
 /* How much older than capture's last word its restart point can be. */
 #define RESTART_POINT_AGE (300 * SECOND)
 #define NONE INT64_MAX
+#define GUESSED_BYTES_PER_MESSAGE 512
 
 json_t *report_at(const json_t *report, const char *path)
 {
@@ -54,9 +55,22 @@ static bool is_silent(const struct pulse *beat, int64_t now)
 /* A capture that is reading has moved on since its pulse, so its lag is not carried forward. */
 static int64_t capture_delay(const struct pulse *beat, int64_t now)
 {
-    bool moving = is_running(beat, now) && beat->hold == HOLD_NONE;
+    bool moving = is_running(beat, now) && !beat->ended && beat->hold == HOLD_NONE;
     int64_t behind = beat->behind_since == 0 ? 0 : (moving ? beat->at : now) - beat->behind_since;
     return MAX(behind, is_silent(beat, now) ? now - beat->at : 0);
+}
+
+/* A capture that is held up may have read nothing to estimate by. */
+static int64_t capture_messages(const struct pulse *beat)
+{
+    if (beat->messages > 0 || beat->hold == HOLD_NONE)
+        return beat->messages;
+    return (beat->bytes + GUESSED_BYTES_PER_MESSAGE - 1) / GUESSED_BYTES_PER_MESSAGE;
+}
+
+static bool is_counted(const struct pulse *beat, int64_t now)
+{
+    return beat->hold != HOLD_FAULT && (beat->saw_logs || !is_silent(beat, now));
 }
 
 static const char *capture_state(const struct pulse *beat, int64_t now)
@@ -76,10 +90,11 @@ static json_t *capture_lag(const struct pulse *beat, int64_t now)
                                         [HOLD_MERGE] = "another subsystem's log or the batch feed",
                                         [HOLD_FILE] = "a log file that is missing or incomplete",
                                         [HOLD_FAULT] = "a damaged log to be mended"};
-    return json_pack("{sI so sI ss ss? so so so sI}", "messages", (json_int_t)beat->messages, "seconds",
-                     json_of_duration(capture_delay(beat, now)), "bytes", (json_int_t)beat->bytes, "state",
-                     capture_state(beat, now), "waiting_for", holds[beat->hold], "last_heard", json_of_time(beat->at),
-                     "silent_seconds", json_of_duration(is_silent(beat, now) ? now - beat->at : 0), "published_through",
+    return json_pack("{sI sb so sI ss ss? so so so sI}", "messages", (json_int_t)capture_messages(beat), "counted",
+                     is_counted(beat, now), "seconds", json_of_duration(capture_delay(beat, now)), "bytes",
+                     (json_int_t)beat->bytes, "state", capture_state(beat, now), "waiting_for", holds[beat->hold],
+                     "last_heard", json_of_time(beat->at), "silent_seconds",
+                     json_of_duration(is_silent(beat, now) ? now - beat->at : 0), "published_through",
                      json_of_time(beat->log_time), "published", (json_int_t)beat->published);
 }
 
@@ -160,7 +175,8 @@ static json_t *behind_report(struct behind lag, json_t *capture, int64_t delay, 
             spilled += json_integer_value(report_at(mapping, "spill.depth"));
         exceptions += json_member_integer(mapping, "open_exceptions");
     }
-    return json_pack("{so so so s{so so} s{so so sb sf} so so}", "messages", json_of_amount(lag.messages), "seconds",
+    int64_t messages = lag.messages == NONE ? NONE : lag.messages + json_member_integer(capture, "messages");
+    return json_pack("{so so so s{so so} s{so so sb sf} so so}", "messages", json_of_amount(messages), "seconds",
                      json_of_duration(MAX(lag.delay, delay)), "capture", capture, "apply", "messages",
                      json_of_amount(lag.messages), "seconds", json_of_duration(lag.delay), "retention", "seconds",
                      json_of_duration(lag.time_left), "bytes", json_of_amount(lag.bytes_left), "lost", lag.lost, "used",
@@ -173,7 +189,7 @@ static json_t *partition_report(const struct facts *seen, int partition, struct 
 {
     const struct partition_facts *part = &seen->partitions[partition];
     int64_t delay = capture_delay(&seen->pulse, now);
-    int64_t share = (seen->pulse.messages + seen->partition_count - 1 - partition) / seen->partition_count;
+    int64_t share = (capture_messages(&seen->pulse) + seen->partition_count - 1 - partition) / seen->partition_count;
     json_t *capture = json_pack("{sI so}", "messages", (json_int_t)share, "seconds", json_of_duration(delay));
     json_t *report = json_pack("{si}", "partition", partition);
     json_object_update_new(

@@ -153,7 +153,7 @@ static void append_flow(GString *page, const struct page_subject *shown)
                 "Capture", duration(report, "capture.seconds"), "behind");
     html_append(page, "<small>%s</small>", wording_capture(report).text);
     append_stop(page, holds(report, "queue_answers") && !holds(report, "retention.lost") ? "good" : "bad",
-                loaded->queue.kind == QUEUE_KAFKA ? "Kafka" : "Local queue", count(report, "messages"),
+                loaded->queue.kind == QUEUE_KAFKA ? "Kafka" : "Local queue", count(report, "apply.messages"),
                 "messages waiting");
     html_append(page, "<small>%s</small><small>retention: %s</small>", loaded->cdc_topic,
                 wording_retention(report, report).text);

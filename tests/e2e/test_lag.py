@@ -26,9 +26,10 @@ def test_a_pipeline_driven_by_once_is_behind_only_while_work_is_left(ironwake, b
     assert behind(lag(bank)) == (0, 0)
     bank.insert(*((number, BLANK if number == 3 else 1) for number in range(1, 21)))
     unread = lag(bank)
-    assert (unread["capture"]["state"], unread["capture"]["messages"], unread["messages"]) == ("not-started", 21, 0)
+    assert (unread["capture"]["state"], unread["capture"]["messages"], unread["messages"]) == ("not-started", 21, 21)
     assert 0 < unread["seconds"] == unread["capture"]["seconds"] < RECENT
-    assert sum(part["capture"]["messages"] for part in unread["partitions"]) == 21
+    assert [(part["messages"], part["apply"]["messages"]) for part in unread["partitions"]] == [(11, 0), (10, 0)]
+    assert "21 message(s) behind" in bank("lag", "--max-messages", 20, expect=5).stderr
 
     bank("capture", "--once")
     queued = lag(bank)
@@ -46,7 +47,7 @@ def test_a_pipeline_driven_by_once_is_behind_only_while_work_is_left(ironwake, b
     assert lag(bank, *NO_LAG)["open_exceptions"] == 1
 
     bank.change(None, (21, 1))
-    assert "capture is" in bank("lag", *NO_LAG, expect=5).stderr
+    assert "capture is" in bank("lag", "--max-seconds", "0", expect=5).stderr
     bank.run()
     assert lag(bank, *NO_LAG)["units"]["oldest"]["id"] == bank("uow list", "--json").json()["id"]
     bank.commit()
@@ -91,10 +92,24 @@ def test_a_frozen_capture_and_a_stopped_apply_show_though_the_source_is_idle(iro
 
     stuck = wait_until(lambda: (report := lag(bank))["capture"]["state"] == "silent" and report)
     assert stuck["messages"] == 0 and 5 < stuck["seconds"] == stuck["partitions"][0]["capture"]["seconds"] < RECENT
+    bank("lag", "--max-messages", 1000)
+    blind = bank("lag", "--max-messages", 1000, "--set", "source.logs=[nowhere/*.log]", expect=5)
+    assert "cannot be counted" in blind.stderr
     stuck = wait_until(lambda: (report := lag(bank, *other))["messages"] > 0 and report)
     assert stuck["apply"]["seconds"] > 5
     frozen.send_signal(signal.SIGCONT)
     wait_until(lambda: behind(lag(bank)) == (0, 0))
+
+
+def test_log_that_arrives_after_capture_was_stopped_counts_at_once(ironwake, local_backend):
+    bank = VsamBank(ironwake, local_backend)
+    bank.insert((1, 1))
+    running = bank.start("run")
+    running.wait_until(lambda: bank.target.count("accounts") == 1)
+    running.stop()
+    bank.insert((2, 1), (3, 1))
+    report = bank("lag", "--json", "--max-messages", 2, expect=5).json()
+    assert report["capture"]["messages"] == 3 and report["capture"]["seconds"] > 0
 
 
 @pytest.fixture
@@ -137,7 +152,7 @@ def test_a_batch_pause_shows_from_a_machine_that_has_no_logs(shared_database):
     second_moves_on()
     running = bank.start("run")
     paused = running.wait_until(lambda: (report := lag(bank, *elsewhere)["capture"])["state"] == "waiting" and report)
-    assert paused["waiting_for"] == "a batch job" and paused["bytes"] > 0
+    assert paused["waiting_for"] == "a batch job" and paused["bytes"] > 0 and paused["messages"] > 0
     assert paused["seconds"] < lag(bank, *elsewhere)["seconds"] < RECENT
     job.unit().end_of_job()
     job.write(feed.log_path("JOB1"))
@@ -156,7 +171,7 @@ def test_a_capture_that_fails_at_every_start_never_looks_caught_up(ironwake, loc
         bank("capture", "--once", expect=4)
         delays.append(lag(bank)["capture"]["seconds"])
     assert 0 < delays[0] < delays[1] < RECENT
-    assert "damaged" in bank("lag").stdout
+    assert "damaged" in bank("lag", "--max-messages", 1000, expect=5).stdout
 
 
 def test_a_topic_that_has_lost_the_restart_point_is_over_any_limit(ironwake, local_backend):
@@ -188,7 +203,7 @@ def test_watch_follows_a_pipeline_from_before_its_first_run(ironwake, local_back
     view.wait_until(latest)
     bank.insert((1, 1))
     bank("capture", "--once")
-    view.wait_until(lambda: latest()[0]["messages"] > 0)
+    view.wait_until(lambda: latest()[0]["apply"]["messages"] > 0)
     bank("apply", "--once")
     view.wait_until(lambda: behind(latest()[0]) == (0, 0))
     view.stop()
