@@ -62,6 +62,11 @@ def at_postgres_commit(number):
     return _environment(None, 0, FAULT_SQL_COMMIT=number)
 
 
+def frozen_at_topic(topic, skip=0):
+    """The environment for a run that gets SIGSTOP as it asks where the topic ends."""
+    return _environment(None, skip, FAULT_TOPIC=topic)
+
+
 def disk_full(after, folder, skip=0):
     """The environment for a run in which nothing under `folder` can be written once it has logged `after`, or ""."""
     return _environment(after, skip, FAULT_FOLDER=Path(folder).resolve())

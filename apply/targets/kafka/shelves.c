@@ -157,8 +157,10 @@ bool shelves_check_unused(struct kafka_target *kafka, int partition, struct erro
         if (!is_begun(kafka, shelf, partition, &begun, err))
             return false;
         g_autofree char *sign = g_strdup_printf("topic \"%s\" has some", kafka->topic_names[shelf]);
+        /* Another process may have begun them all since the caller looked. It has then fenced any earlier writer. */
         if (begun)
-            return report_loss(kafka, SHELF_STATE, partition, sign, err);
+            return is_begun(kafka, SHELF_STATE, partition, &begun, err) &&
+                   (begun || report_loss(kafka, SHELF_STATE, partition, sign, err));
     }
     /* The events are looked for first, since a partition commits its first state no later than its first event. */
     const char *events;
