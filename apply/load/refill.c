@@ -156,6 +156,26 @@ static bool seize_partitions(refill *cutover, struct error *err)
     return true;
 }
 
+/* Before any partition is taken, since an engine that has its ids can go on meanwhile. A refusal is reported later. */
+static bool await_registry(const struct refill_request *request, struct error *err)
+{
+    const struct apply_settings *settings = request->settings;
+    registry *client = settings->target->events.registry;
+    g_autofree char *subject =
+        g_strconcat(settings->pipeline, ".events.", settings->mappings[request->mappings[0]]->name, "-value", NULL);
+    struct outage outage = {.patience = LOCK_PATIENCE};
+    struct error failure;
+    while (settings->target->kind == TARGET_KAFKA && client != NULL && !registry_probe(client, subject, &failure) &&
+           failure.kind == ERROR_OUTAGE) {
+        if (!outage_wait(&outage, &failure)) {
+            *err = failure;
+            return false;
+        }
+    }
+    outage_end(&outage);
+    return true;
+}
+
 static bool connect_and_seize(refill *cutover, struct error *err)
 {
     struct outage outage = {.patience = LOCK_PATIENCE};
@@ -256,7 +276,7 @@ refill *refill_begin(const struct refill_request *request, bool *done, struct er
     cutover->origin = g_strconcat(ORIGIN_LOAD, request->id, NULL);
     cutover->shares = g_new0(struct share, request->settings->partitions);
     *done = false;
-    if (!open_queue(request, &cutover->queue, err) || !connect_and_seize(cutover, err))
+    if (!open_queue(request, &cutover->queue, err) || !await_registry(request, err) || !connect_and_seize(cutover, err))
         return NULL;
     *done = has_loaded(cutover, 0);
     if (*done)

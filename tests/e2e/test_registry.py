@@ -135,6 +135,18 @@ def test_an_outage_is_waited_out_and_a_refused_login_is_not(shop, front, ironwak
     assert shop("status", "--json").json()["mappings"]["t"]["diverted"] == 0
 
 
+def test_a_load_of_a_parked_mapping_waits_for_the_registry(shop, front, ironwake):
+    shop.run()
+    ironwake("mapping", "park", "pipeline.yaml", "t")
+    (shop.folder / "copy.unload").write_bytes(text("742"))
+    front.fault = lambda _: HANG_UP
+    load = ironwake.start("load", "pipeline.yaml", "t", "copy.unload")
+    load.wait_for_message("; waiting")
+    front.fault = lambda _: None
+    load.wait()
+    assert shop.keys() == [7]
+
+
 def test_ids_are_asked_for_once(shop, front, ironwake):
     shop.insert(1)
     shop("capture", "--once")
