@@ -23,7 +23,6 @@ enum engine_phase {
 /* Of one partition, in this process. Starts as zeros, is written by its engine, and may be read by any thread. */
 struct engine_progress {
     _Atomic enum engine_phase phase;
-    _Atomic int64_t alive_at;  /* when the engine last went round its loop, on the monotonic clock */
     _Atomic int64_t applied;   /* changes, by this process */
     _Atomic int64_t committed; /* the checkpoint's offset */
     _Atomic int64_t backlog;   /* messages */

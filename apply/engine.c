@@ -278,7 +278,6 @@ enum engine_step engine_step(struct engine *engine, bool waits, struct error *er
     if (step == STEP_FAILED && err->kind == ERROR_DAMAGED && (was_writer || engine->owner.epoch != epoch))
         step = confirm_damage(engine, err);
     progress->phase = goes_on ? ENGINE_APPLYING : step == STEP_OUTAGE ? ENGINE_WAITING : ENGINE_ABSENT;
-    progress->alive_at = g_get_monotonic_time();
     return step;
 }
 
@@ -336,7 +335,6 @@ enum engine_step engine_run(const struct apply_settings *settings, int partition
                             struct error *err)
 {
     enum engine_step last = STEP_FAILED;
-    progress->alive_at = g_get_monotonic_time();
     progress->phase = ENGINE_STARTING;
     g_autoptr(queue) handle = queue_open(
         settings->queue,
