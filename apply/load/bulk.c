@@ -5,6 +5,8 @@
 
 /* The database idles for some milliseconds between chunks, so they are large. Two are in memory. */
 #define CHUNK_BYTES ((size_t)24 * 1024 * 1024)
+/* Events are many times their records' size, and wait in buffers of their own. */
+#define EVENT_CHUNK_BYTES ((size_t)4 * 1024 * 1024)
 
 struct chunk {
     batch *rows;
@@ -213,7 +215,8 @@ bool bulk_add(bulk *load, const struct message *record, struct error *err)
             !add_to(load, i, record, err))
             return false;
     }
-    return MAX(batch_size(load->filling->rows), load->filling->records.length) < CHUNK_BYTES || start_chunk(load, err);
+    size_t most = load->target->ops->publish != NULL ? EVENT_CHUNK_BYTES : CHUNK_BYTES;
+    return MAX(batch_size(load->filling->rows), load->filling->records.length) < most || start_chunk(load, err);
 }
 
 bool bulk_finish(bulk *load, struct refill_counts *counts, struct error *err)

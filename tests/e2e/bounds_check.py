@@ -34,23 +34,27 @@ def place(request, ironwake, name, kafka):
         yield Backend(name, kafka, topics), {"events.format": "plain-json"}
 
 
+def peak_of(process):
+    peak = 0
+    while process.returncode is None:
+        with suppress(OSError, KeyError):
+            peak = footprint(process.pid).peak_mib
+        time.sleep(0.02)
+    process.wait()
+    return peak
+
+
 @pytest.fixture
 def measure(request, ironwake):
     """measure(LABEL, ARGUMENT...) runs capture and then apply, each in a new process, and prints their peaks."""
     peaks = []
 
-    def peak_of(*arguments):
-        process, peak = ironwake.start(*arguments), 0
-        while process.returncode is None:
-            with suppress(OSError, KeyError):
-                peak = footprint(process.pid).peak_mib
-            time.sleep(0.02)
-        process.wait()
-        peaks.append(peak)
-        return peak
+    def note(*arguments):
+        peaks.append(peak_of(ironwake.start(*arguments)))
+        return peaks[-1]
 
     def both(label, *arguments):
-        found = [f"{stage} {peak_of(stage, *arguments, '--once'):4.0f} MiB" for stage in ("capture", "apply")]
+        found = [f"{stage} {note(stage, *arguments, '--once'):4.0f} MiB" for stage in ("capture", "apply")]
         print(f"\n{request.node.callspec.id:<20}{label:<44}", *found, end="", flush=True)
 
     yield both
@@ -105,6 +109,17 @@ def test_a_huge_batch_job(ironwake, measure, place):
     measure(f"a batch job of {HUGE:,} changes", *arguments)
     assert counted(ironwake, arguments) == HUGE + 1
     assert_rows(place[0], "records", HUGE + 1)
+
+
+@pytest.mark.parametrize("partitions", [1, 8])
+def test_a_huge_load(ironwake, place, partitions):
+    backend, settings = place
+    bank, size = VsamBank(ironwake, backend, partitions=partitions), min(HUGE // 10, 1_000_000)
+    (bank.folder / "copy.unload").write_bytes(b"".join(map(account, range(size))))
+    peak = peak_of(bank.start("load", "accounts", "copy.unload", *overrides(settings)))
+    print(f"\n{f'a load of {size:,} records into {partitions} partition(s)':<64} load {peak:4.0f} MiB", end="")
+    assert 0 < peak < LIMIT_MIB
+    assert_rows(backend, "accounts", size)
 
 
 def open_unit(bank, number):

@@ -5,6 +5,7 @@
 #include "queue/sqlite_file.h"
 
 #define UNSENT_BYTES ((size_t)8 * 1024 * 1024)
+#define QUEUED_BYTES ((size_t)32 * 1024 * 1024)
 
 bool outbox_open(struct kafka_target *kafka, struct error *err)
 {
@@ -24,13 +25,26 @@ static bool set_aside(struct kafka_target *kafka, struct error *err)
     return sqlite3_step(insert) == SQLITE_DONE || sqlite_file_fail(db, "write to", err);
 }
 
+/* A command has a producer for every partition, and together they may hold only as much as one. */
+static bool hand_over(const struct kafka_target *kafka, struct share *share, size_t topic, int partition,
+                      struct bytes key, struct bytes value, struct error *err)
+{
+    if (!transactor_write(share->writer, topic, partition, key, value, err))
+        return false;
+    share->queued += key.length + value.length + RECORD_OVERHEAD;
+    if (kafka->is_engine || share->queued * (size_t)kafka->settings->partitions < QUEUED_BYTES)
+        return true;
+    share->queued = 0;
+    return transactor_flush(share->writer, err);
+}
+
 bool outbox_send(struct kafka_target *kafka, struct share *share, size_t topic, int partition, struct bytes key,
                  struct bytes value, struct error *err)
 {
     if (share->is_spared)
         return true;
     if (kafka->trials == 0)
-        return transactor_write(share->writer, topic, partition, key, value, err);
+        return hand_over(kafka, share, topic, partition, key, value, err);
     avro_put_long(&kafka->unsent, share->partition);
     avro_put_long(&kafka->unsent, (int64_t)topic);
     avro_put_long(&kafka->unsent, partition);
@@ -42,11 +56,11 @@ bool outbox_send(struct kafka_target *kafka, struct share *share, size_t topic, 
 static bool send_all(struct kafka_target *kafka, struct bytes records, struct error *err)
 {
     for (struct avro_cursor in = avro_cursor_over(records); in.at < in.end;) {
-        transactor *writer = kafka->shares[avro_take_long(&in)].writer;
+        struct share *share = &kafka->shares[avro_take_long(&in)];
         size_t topic = (size_t)avro_take_long(&in);
         int partition = (int)avro_take_long(&in);
         struct bytes key = avro_take_bytes(&in);
-        if (!transactor_write(writer, topic, partition, key, avro_take_optional(&in), err))
+        if (!hand_over(kafka, share, topic, partition, key, avro_take_optional(&in), err))
             return false;
     }
     return true;

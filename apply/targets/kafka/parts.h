@@ -61,6 +61,7 @@ struct share {
     char *id;
     transactor *writer; /* NULL until it is first written to */
     int64_t largest_batch;
+    size_t queued; /* bytes, since a command last waited for the writer */
     struct bookmark mark;
     bool is_new;          /* its shelves have no first record yet */
     bool is_touched;      /* by the open transaction */
