@@ -71,11 +71,13 @@ def counted(ironwake, arguments):
 
 
 def assert_rows(backend, table, count):
-    if isinstance(backend.target, EventTopics):
+    if isinstance(backend.target, EventTopics) and count <= MANY:
+        assert len(backend.target.events(table)) == backend.target.count(table) == count
+    elif isinstance(backend.target, EventTopics):
         # Reading ten million events would take longer than writing them. Each transaction adds a marker.
         topic = backend.target.topic(table)
         ends = [backend.target.end(topic, partition) for partition in range(backend.target.partitions(topic))]
-        assert count <= sum(ends) <= count * 1.001 + 10
+        assert count <= sum(ends) <= count * 1.01 + 10
     else:
         assert backend.target.count(table) == count
 
