@@ -3,7 +3,7 @@
     IRONWAKE=build/ironwake QUEUE=kafka://HOST:PORT python tests/e2e/stored_formats.py NAME
 
 `accounts` reads CICS logs into SQLite, and has open units, open exceptions, a spill, condense files, statistics and a
-killed job. `cards` reads IMS logs into events, whose topics are kept in a local queue. The logs' other half is in later/.
+killed job. `cards` reads IMS logs into events, whose topics are kept in a local queue. The other logs are in later/.
 """
 
 import os
