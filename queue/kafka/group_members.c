@@ -31,23 +31,17 @@ void census_add(struct census *census, const char *client_id, const char *tag)
     census->senior_strangers += order < 0;
 }
 
+/* Not rd_kafka_DescribeConsumerGroups: an admin request to a group's coordinator aborts the process if it meets a lost
+ * connection (confluentinc/librdkafka#4605). */
 struct census census_take(struct kafka_queue *kafka, const char *group, const char *tag)
 {
-    g_autoptr(rd_kafka_AdminOptions_t) options = rd_kafka_AdminOptions_new(kafka->consumer, RD_KAFKA_ADMIN_OP_ANY);
-    g_autoptr(rd_kafka_queue_t) replies = rd_kafka_queue_new(kafka->consumer);
-    rd_kafka_AdminOptions_set_request_timeout(options, CENSUS_MS, NULL, 0);
-    rd_kafka_DescribeConsumerGroups(kafka->consumer, &group, 1, options, replies);
-    g_autoptr(rd_kafka_event_t) reply = rd_kafka_queue_poll(replies, -1);
+    const struct rd_kafka_group_list *found = NULL;
     struct census census = {0};
-    if (rd_kafka_event_error(reply) != RD_KAFKA_RESP_ERR_NO_ERROR)
+    rd_kafka_resp_err_t code = rd_kafka_list_groups(kafka->consumer, group, &found, CENSUS_MS);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR && code != RD_KAFKA_RESP_ERR__PARTIAL)
         return census;
-    size_t count = 0;
-    const rd_kafka_ConsumerGroupDescription_t **described =
-        rd_kafka_DescribeConsumerGroups_result_groups(rd_kafka_event_DescribeConsumerGroups_result(reply), &count);
-    for (size_t i = 0; count == 1 && i < rd_kafka_ConsumerGroupDescription_member_count(described[0]); i++) {
-        const char *id =
-            rd_kafka_MemberDescription_client_id(rd_kafka_ConsumerGroupDescription_member(described[0], i));
-        census_add(&census, id != NULL ? id : "", tag);
-    }
+    for (int i = 0; found->group_cnt > 0 && i < found->groups[0].member_cnt; i++)
+        census_add(&census, found->groups[0].members[i].client_id, tag);
+    rd_kafka_group_list_destroy(found);
     return census;
 }

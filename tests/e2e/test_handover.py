@@ -225,5 +225,5 @@ def test_a_replay_deletes_dependents_from_a_family_that_is_spilling(ironwake, lo
     unit.commit()
     bank.run()
     bank("mapping drain", "accounts")
-    bank("load", "accounts", hd_unload({(1, 0): [(1, 5)], (2, 0): [(1, 6)]}), "--as-of", as_of)
+    bank("load", "accounts", hd_unload(bank, {(1, 0): [(1, 5)], (2, 0): [(1, 6)]}), "--as-of", as_of)
     bank.assert_charges((2, 1, 6))
