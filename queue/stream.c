@@ -81,7 +81,8 @@ static enum stream_verdict judge(struct stream_cursor *cursor, const struct mess
     if (message->sequence == NO_SEQUENCE && message_is_operators(message))
         return STREAM_ACCEPT;
     struct origin_state *origin = stream_origin(cursor, message->origin);
-    if (cursor->joins_midway && origin->sequence == 0 && message->sequence > 0)
+    /* A replaced writer's numbers say nothing of its successor's. */
+    if (cursor->joins_midway && origin->sequence == 0 && message->sequence > 0 && message->epoch >= origin->epoch)
         origin->sequence = message->sequence - 1;
     return judge_order(origin, message, err);
 }

@@ -46,3 +46,22 @@ Test(stream, accepts_each_message_of_the_newest_epoch_once_and_stops_at_a_gap)
         stream_cursor_from_json(&cursor, saved);
     }
 }
+
+Test(stream, takes_no_sequence_number_from_a_replaced_writer_after_a_skip)
+{
+    static const struct {
+        int64_t epoch, sequence;
+        enum stream_verdict want;
+    } steps[] = {{0, 7, STREAM_SKIP}, {6, 3, STREAM_ACCEPT}, {6, 5, STREAM_FAILED}};
+    g_auto(stream_cursor) cursor = {0};
+    stream_origin(&cursor, bytes_of_text(ORIGIN_CAPTURE))->epoch = 6;
+    stream_cursor_skip_to(&cursor, 10);
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
+        struct message message = {.kind = MESSAGE_HEARTBEAT,
+                                  .origin = bytes_of_text(ORIGIN_CAPTURE),
+                                  .epoch = steps[i].epoch,
+                                  .sequence = steps[i].sequence};
+        struct error err;
+        cr_assert_eq(stream_admit_decoded(&cursor, 10 + (int64_t)i, &message, &err), steps[i].want, "step %zu", i);
+    }
+}
