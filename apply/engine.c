@@ -11,6 +11,7 @@
 #include "queue/resume.h"
 
 #define MESSAGES_BETWEEN_LOOKS 256
+#define FAR_BEHIND 20000 /* messages */
 #define SHOW_INTERVAL (250 * MILLISECOND)
 #define COMMITS_INTERVAL SECOND
 /* Longer than between heartbeats, and shorter than it takes to replace a broker that has lost messages. */
@@ -100,7 +101,8 @@ static bool tend(struct engine *engine, struct error *err)
         if (!session_read_commits(work, engine->queue, err))
             return false;
     }
-    return session_tend(work, caught_up, err) &&
+    bool gathers = backlog.end - backlog.first > FAR_BEHIND && session_should_gather(work);
+    return (gathers || session_tend(work, caught_up, err)) &&
            (engine->settings->stands_in || session_catch_up(work, engine->queue, caught_up, err)) &&
            learn_end(engine, err);
 }

@@ -24,6 +24,8 @@ bool session_take(session *work, const struct queue_record *record, struct error
 
 /* Starts a commit if there is reason to and the target is free. `starved`: no message is waiting. */
 bool session_tend(session *work, bool starved, struct error *err);
+/* Whether, under a backlog, to let the batch fill before tending. */
+bool session_should_gather(const session *work);
 /* Whether a commit is under way or waits to start. */
 bool session_is_busy(session *work);
 /* Commits all that was taken, and waits for it. */

@@ -14,6 +14,7 @@ from harness import IRONWAKE, Bench, Servers, require, servers, timed
 from workload import CHANGES, ROWS, write_workload
 
 LABELS = {1: "1 partition", 2: "2 partitions"}
+WARM_UP_ROUNDS = 3
 
 
 def read_cpu_seconds(running: Servers, server: str) -> float:
@@ -95,7 +96,8 @@ def run(bench: Bench) -> None:
     with servers() as running:
         contest = Contest(bench, running)
         # The broker's Java needs warming up.
-        contest.drain(2)
+        for count in [*LABELS] * WARM_UP_ROUNDS:
+            contest.drain(count)
         contest.costs.samples.clear()
         contenders: dict[str, Callable[[], float]] = {LABELS[count]: partial(contest.drain, count) for count in LABELS}
         bench.ratio(bench.compare(contest.changes, "changes", contenders), LABELS[2], LABELS[1])

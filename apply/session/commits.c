@@ -8,6 +8,7 @@
 #define OPEN_UNIT_BYTES ((size_t)12 * 1024 * 1024)
 #define OUTGOING_BYTES ((size_t)8 * 1024 * 1024)
 #define CHECK_INTERVAL (500 * MILLISECOND)
+#define GATHER_TIME SECOND
 #define BATCH_CHANGES 250000
 #define HUGE_UNIT_CHANGES 50000
 /* How long messages that change no row may wait for their checkpoint while more keep coming. */
@@ -179,6 +180,13 @@ bool session_end_unit(session *work, struct error *err)
     if (search_covers_offset(work->search, work->place.commit_offset) && has_rows(work))
         return session_finish(work, err);
     return !(session_batch_reaches(work, 4) || session_holds_too_much(work, work->units)) || session_commit(work, err);
+}
+
+/* Engines that compete for the cores each find the target free with a small batch in hand, in which few changes to a
+ * key fold into one row. A lone engine's batches grow by themselves, and its target would only stand idle. */
+bool session_should_gather(const session *work)
+{
+    return work->settings->partitions > 1 && g_get_monotonic_time() - work->submitted_at < GATHER_TIME;
 }
 
 bool session_tend(session *work, bool starved, struct error *err)
