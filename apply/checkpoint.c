@@ -55,7 +55,7 @@ int64_t tally_applied(const struct tally *tally)
 
 bool tally_has_rows(const struct tally *tally)
 {
-    return tally_applied(tally) + tally->counts[COUNT_LOADED] > 0;
+    return tally_applied(tally) + tally->counts[COUNT_LOADED] + tally->counts[COUNT_RECYCLED] > 0;
 }
 
 bool tally_is_live(const struct tally *tally)

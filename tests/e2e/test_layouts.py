@@ -209,6 +209,22 @@ def test_a_recycle_across_a_change_reads_the_old_layout(bank):
     assert bank.states() == ["recycled"]
 
 
+def test_a_table_whose_only_rows_were_recycled_is_backfilled(local_bank):
+    bank = local_bank
+    bank.settings["on_invalid"] = "exception"
+    insert(bank, record(PLAIN, 1, 1, "BOB")[:16] + text("", 5))
+    bank.run()
+    bank.mend()
+    bank("recycle")
+    bank.run()
+    with closing(bank.target.connect()) as connection:
+        connection.execute("ALTER TABLE accounts ADD COLUMN tier TEXT")
+    add_layout(bank, TIERED, backfill=NONE)
+    insert(bank, record(TIERED, 2, 2, tier="GOLD"))
+    bank.run()
+    assert_rows(bank, {**row(1, 0, "BOB", tier="NONE"), "balance": None}, row(2, 2, tier="GOLD"))
+
+
 def test_partitions_cross_at_different_moments_and_no_row_is_overwritten(bank):
     """The one with account 1 is far behind when the others cross. Their nulls must outlive its crossing."""
     bank.settings["partitions"] = 4
