@@ -162,6 +162,25 @@ static bool stand_in(const struct control *control, int partition, struct error 
     return true;
 }
 
+/* Apply that stops at a loss in one partition, and is restarted at once, keeps a stand-in out of all the others. */
+static bool check_nothing_is_lost(const struct control *control, struct target *database, struct error *err)
+{
+    const char *topic = control->settings->topic;
+    for (int partition = 0; partition < control->settings->partitions; partition++) {
+        struct offsets held;
+        struct sighting seen;
+        if (!queue_offsets(control->queue, topic, partition, &held, err) ||
+            !look(control, database, partition, &seen, err))
+            return false;
+        if (seen.next_offset >= held.first)
+            continue;
+        g_autoptr(queue_reader) reader = queue_reader_open(control->queue, topic, partition, seen.next_offset, err);
+        if (reader == NULL)
+            return false;
+    }
+    return true;
+}
+
 static bool await_partition(const struct control *control, struct target *database, int partition, struct error *err)
 {
     struct sighting last = {.next_offset = -1}, seen;
@@ -181,9 +200,12 @@ static bool await_partition(const struct control *control, struct target *databa
         if (now - moved_at >= silence) {
             if (!stand_in(control, partition, err))
                 return false;
+            bool was_displaced = err->kind == ERROR_OUTAGE;
+            if (was_displaced && !check_nothing_is_lost(control, database, err))
+                return false;
             /* An engine that is slow to start must not be interrupted for ever. */
             moved_at = g_get_monotonic_time();
-            silence = err->kind == ERROR_OUTAGE ? 2 * silence : silence;
+            silence = was_displaced ? 2 * silence : silence;
         }
         if (!shutdown_sleep(DRAIN_POLL))
             return error_set(err, ERROR_FAILED, "the drain was interrupted");
