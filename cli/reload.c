@@ -135,6 +135,14 @@ bool reload_next(struct reload *cycle)
     return !is_ending();
 }
 
+bool reload_after_failure(const struct reload *cycle, const struct error *err)
+{
+    if (restarted || err->kind != ERROR_OUTAGE || is_ending() || listener_may_give_up(cycle->ear))
+        return false;
+    restarted = true;
+    return true;
+}
+
 bool reload_has_restarted(void)
 {
     return restarted;
